@@ -1,0 +1,60 @@
+"""driftd learns online and anticipates concept drift.
+
+These names and those of `driftd.testing` are the public API. They load on first use, which keeps
+the command line quick to start.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from driftd.contracts.evaluation import Metric, Monitor, Outcome, Scored, Validator
+    from driftd.contracts.formats import Format
+    from driftd.contracts.hooks import hookimpl
+    from driftd.contracts.learning import DriftFamily, Example, Feedback, Proxy, Span, StepRule, Weighter
+    from driftd.contracts.model import Model, Request, Track
+    from driftd.contracts.plugin import Array, Duration, Scalar, State, kernel
+    from driftd.errors import BadRecordError, DriftdError
+    from driftd.pipeline.learner import Learner
+
+__all__ = [
+    "Array",
+    "BadRecordError",
+    "DriftFamily",
+    "DriftdError",
+    "Duration",
+    "Example",
+    "Feedback",
+    "Format",
+    "Learner",
+    "Metric",
+    "Model",
+    "Monitor",
+    "Outcome",
+    "Proxy",
+    "Request",
+    "Scalar",
+    "Scored",
+    "Span",
+    "State",
+    "StepRule",
+    "Track",
+    "Validator",
+    "Weighter",
+    "hookimpl",
+    "kernel",
+]
+
+_HOMES = (
+    "errors",
+    *(f"contracts.{name}" for name in ("plugin", "learning", "evaluation", "formats", "model", "hooks")),
+    "pipeline.learner",
+)
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        if name not in __all__:
+            raise AttributeError(f"module 'driftd' has no attribute {name!r}")
+        modules = (importlib.import_module(f"driftd.{home}") for home in _HOMES)
+        return next(getattr(module, name) for module in modules if hasattr(module, name))

@@ -1,0 +1,112 @@
+"""The plugins that judge: metrics, monitors and validators."""
+
+from collections.abc import Mapping
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from driftd.contracts.plugin import Array, Plugin
+
+
+class Evaluator(Plugin):
+    """The base of `Metric`, `Monitor` and `Validator`."""
+
+    default: ClassVar[bool] = False
+    """True if it runs when the user names no evaluator."""
+
+
+class Scored(NamedTuple):
+    """Labels beside what was predicted for them, one row each and one column for each target.
+
+    A class is a number that stands for its label. NaN means that there was nothing to say.
+    """
+
+    label: Array
+    prediction: Array
+    lower: Array
+    upper: Array
+    reactive: Array
+    """The prediction of the model's no-drift tracks alone."""
+    persistent: Array
+    """The key's last label known at prediction time."""
+    likelihood: Array
+    """The probability that was given to the true class."""
+    memo: Array
+    """What this metric's `Metric.remember` returned for the record, as one column."""
+    classes: int
+    """How many classes have been seen; 0 for regression."""
+
+
+class Metric(Evaluator):
+    """Figures made from sums, so that they add up over windows, partitions and workers.
+
+    It sees whole batches, so it is ordinary NumPy and never slows the compiled loop.
+    """
+
+    def terms(self, scored: Scored) -> Mapping[str, Array]:
+        """Name the terms to be summed: each a number, or a vector, for every row. NaN adds nothing.
+
+        A vector may get longer over time, as one with a place for each class does.
+        """
+        raise NotImplementedError
+
+    def figures(self, sums: Mapping[str, Array]) -> Mapping[str, float | Array]:
+        """Name the figures. ``sums["count"]`` counts the labels; NaN or infinity is undefined."""
+        raise NotImplementedError
+
+    def reads(self) -> str | None:
+        """A field to keep from the model, with all nested under it, for `remember` to see."""
+        return None
+
+    def remember(self, record: Mapping[str, object]) -> float:
+        """One number to carry from a flattened record to the scoring of its label."""
+        raise NotImplementedError
+
+
+class Outcome(NamedTuple):
+    """One label of one key, beside what was predicted for it."""
+
+    label: Array
+    prediction: Array
+    lower: Array
+    upper: Array
+    loss: float
+    """The mean absolute error or, for classes, 1 for a mistake and 0 otherwise."""
+
+
+class Monitor(Evaluator):
+    """Follows each key inside the learning loop, with state of its own, and may raise alarms."""
+
+    methods = ("bound", "observe")
+    alarms: ClassVar[bool] = True
+    """False if it never raises one, so that it gets no counter."""
+
+    def bound(self, lower: Array, upper: Array, prediction: Array) -> None:
+        """Fill in an interval around a prediction. Must not change the state."""
+
+    def observe(self, outcome: Outcome) -> bool:
+        """See one label. True raises an alarm."""
+        return False
+
+
+class Validator(Evaluator):
+    """Trains copies of the model on parts of the stream, and has the metrics score each copy."""
+
+    def copies(self) -> int:
+        return 1
+
+    def plan(self, ordinals: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+        """For each record and copy: how many times it is learned, and whether it is scored.
+
+        ``ordinals`` number the partition's accepted records from 0, and alone decide the result.
+        """
+        raise NotImplementedError
+
+    def window(self) -> int | None:
+        """Report on only this many of the latest scored labels."""
+        return None
+
+    def test_file(self) -> tuple[str, int] | None:
+        """A file of labelled records to score the copies on, and after how many records each time."""
+        return None

@@ -1,0 +1,47 @@
+"""The pluggy hooks. A plugin module implements any of them, marked with ``@driftd.hookimpl``."""
+
+from collections.abc import Iterable, Sequence
+
+import pluggy
+
+from driftd.contracts.evaluation import Evaluator, Scored
+from driftd.contracts.formats import Format
+from driftd.contracts.learning import DriftFamily, StepRule, Weighter
+from driftd.contracts.model import NamedModel
+
+hookimpl = pluggy.HookimplMarker("driftd")
+hookspec = pluggy.HookspecMarker("driftd")
+
+
+class Offers:
+    """Each returns plugins, which are found by their ``name``; a model by its function's name."""
+
+    @hookspec
+    def register_step_rules(self) -> Iterable[type[StepRule]] | None: ...
+    @hookspec
+    def register_drift_families(self) -> Iterable[type[DriftFamily]] | None: ...
+    @hookspec
+    def register_weighters(self) -> Iterable[type[Weighter]] | None: ...
+    @hookspec
+    def register_evaluators(self) -> Iterable[type[Evaluator]] | None: ...
+    @hookspec
+    def register_models(self) -> Iterable[NamedModel] | None: ...
+    @hookspec
+    def register_formats(self) -> Iterable[type[Format]] | None: ...
+
+
+class Events:
+    """Called between batches, at least once. ``partition`` is None for a file."""
+
+    @hookspec
+    def on_scored(self, partition: int | None, scored: Scored) -> None: ...
+    @hookspec
+    def on_alarm(self, partition: int | None, key: str | None, detector: str, position: int) -> None: ...
+    @hookspec
+    def on_rejected(self, where: str, reason: str) -> None: ...
+    @hookspec
+    def on_checkpoint(self, keys: int, seconds: float) -> None: ...
+    @hookspec
+    def on_assigned(self, partitions: Sequence[int]) -> None: ...
+    @hookspec
+    def on_revoked(self, partitions: Sequence[int]) -> None: ...

@@ -1,0 +1,34 @@
+"""A model is data: tracks and a weighter, each plugin spelled ``NAME[:option=value,...]``."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import msgspec
+
+
+class Track(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """One θ. Its drift families move it one after another."""
+
+    step: str
+    drift: str | tuple[str, ...] = ()
+    proxy: str | int = "self"
+    """``"self"``, ``"mix"``, or the position of another track, from 0."""
+
+
+class Model(msgspec.Struct, frozen=True):
+    tracks: tuple[Track, ...]
+    weighter: str
+
+
+class Request(NamedTuple):
+    """What the user has said about the stream, from which a named model lays out its tracks."""
+
+    classes: bool
+    timed: bool
+    """Whether time is in seconds. Otherwise it counts records."""
+    periods: tuple[float, ...]
+    drifts: tuple[str, ...]
+    """The families given with ``--drift``."""
+
+
+NamedModel = Callable[[Request], Model]

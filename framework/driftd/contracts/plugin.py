@@ -1,0 +1,131 @@
+"""What all plugins share: typed options, declared state and kernels."""
+
+import dataclasses
+import re
+from collections.abc import Callable
+from typing import Annotated, Any, ClassVar, NamedTuple, TypeVar, dataclass_transform
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+Duration = Annotated[float, "duration"]
+"""An option in the stream's time: a plain number, or seconds spelled like ``15m`` or ``7d``."""
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+_SECONDS = {"ms": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800, "y": 365.2425 * 86400}
+
+
+def seconds(text: str) -> float | None:
+    """The seconds in a duration such as ``90s``, or None if the text has no unit."""
+    match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*(ms|[smhdwy])", text.strip())
+    return float(match[1]) * _SECONDS[match[2]] if match else None
+
+
+def kernel(function: _F) -> _F:
+    """Mark a method, or a function that methods call, as one that numba can compile."""
+    function.is_kernel = True  # type: ignore[attr-defined]
+    return function
+
+
+def is_kernel(function: object) -> bool:
+    return getattr(function, "is_kernel", False) is True
+
+
+class Shape(NamedTuple):
+    """The size of one key's model. ``features`` includes the intercept, which is column 0."""
+
+    outputs: int
+    features: int
+    tracks: int
+
+
+Dimension = int | str | Callable[[Any, Shape], int]
+
+
+class Stored:
+    """A float64 array that the engine allocates, grows and saves."""
+
+    def __init__(self, dimensions: tuple[Dimension, ...], fill: float) -> None:
+        if len(dimensions) > 4:
+            raise ValueError("state has at most four dimensions")
+        self.dimensions, self.fill = dimensions, fill
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __set__(self, holder: Any, value: Array | float) -> None:
+        holder._arrays[self.name][...] = value
+
+    def shape(self, holder: object, shape: Shape) -> tuple[int, ...]:
+        def size(dimension: Dimension) -> int:
+            if isinstance(dimension, str):
+                return int(getattr(shape if dimension in Shape._fields else holder, dimension))
+            return int(dimension(holder, shape) if callable(dimension) else dimension)
+
+        return tuple(map(size, self.dimensions))
+
+
+class State(Stored):
+    """Declare an array of state, such as ``velocity = State("outputs", "features")``.
+
+    A dimension is a number, ``"outputs"``, ``"features"``, ``"tracks"``, the name of an option or
+    property, or a function of the plugin and its `Shape`. When a feature or class appears, the
+    array keeps its values and the new cells hold ``fill``.
+    """
+
+    def __init__(self, first: Dimension, *rest: Dimension, fill: float = 0.0) -> None:
+        super().__init__((first, *rest), fill)
+
+    def __get__(self, holder: Any, owner: type) -> Array:
+        return self if holder is None else holder._arrays[self.name]  # type: ignore[return-value]
+
+
+class Scalar(Stored):
+    """Declare one number of state, such as ``count = Scalar()``."""
+
+    def __init__(self, fill: float = 0.0) -> None:
+        super().__init__((), fill)
+
+    def __get__(self, holder: Any, owner: type) -> float:
+        return self if holder is None else holder._arrays[self.name][()]  # type: ignore[return-value]
+
+
+def declared(cls: type, kind: type) -> dict[str, Any]:
+    """The class attributes of one kind, those of base classes first."""
+    members = {name: value for base in reversed(cls.__mro__) for name, value in vars(base).items()}
+    return {name: value for name, value in members.items() if isinstance(value, kind)}
+
+
+@dataclass_transform(kw_only_default=True)
+class Plugin:
+    """Annotated attributes are options; `State` and `Scalar` attributes are state.
+
+    Check options in ``__post_init__`` and raise ValueError. Keep everything that changes in
+    declared state: one instance serves every key.
+    """
+
+    name: ClassVar[str]
+    tasks: ClassVar[tuple[str, ...]] = ("regression", "classification")
+    version: ClassVar[int] = 1
+    """Raise it when the meaning or shape of the state changes, and write `migrate`."""
+    methods: ClassVar[tuple[str, ...]] = ()
+    """The methods of this kind that the learning loop calls."""
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(cls, kw_only=True)
+
+    def migrate(self, version: int, state: dict[str, Array]) -> dict[str, Array]:
+        """Turn the arrays that an earlier ``version`` saved into today's."""
+        raise NotImplementedError
+
+
+def overridden(cls: type[Plugin]) -> dict[str, Callable[..., Any]]:
+    """The loop's methods that a plugin defines; the others do nothing."""
+    contract = next(base for base in cls.__mro__ if "methods" in vars(base))
+    methods = {name: getattr(cls, name) for name in cls.methods}
+    return {name: method for name, method in methods.items() if method is not getattr(contract, name)}
+
+
+def is_compilable(cls: type[Plugin]) -> bool:
+    return all(map(is_kernel, overridden(cls).values()))

@@ -1,0 +1,285 @@
+# mypy: disable-error-code="misc, no-untyped-def, no-untyped-call, untyped-decorator"
+"""Teaches numba to read a frame (see `frames`) and to call a plugin through its table."""
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, imputils, types
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import (
+    NativeValue,
+    infer_getattr,
+    intrinsic,
+    lower_getattr_generic,
+    lower_setattr_generic,
+    models,
+    overload,
+    register_model,
+    unbox,
+)
+from numba.np.arrayobj import make_array, populate_array
+
+from driftd.contracts.plugin import Plugin, Shape
+from driftd.engine.frames import FIELD_SIZE, FIELDS, METHODS, RAISED, SHAPE, Field, copy_cells, fields
+
+_WORD, _DOUBLE = ir.IntType(64), ir.DoubleType()
+
+
+Known = tuple[tuple[str, int], ...]
+"""Dimensions and settings, by name, that are compiled in as constants."""
+
+_frame_types: dict[str, "FrameType"] = {}
+
+
+class FrameType(types.Type):
+    """Each frame class has a subclass of its own, which carries that class's methods."""
+
+    cls: type
+    known: Known
+
+    @staticmethod
+    def of(cls: type, known: Known, digest: str = "") -> "FrameType":
+        name = f"{cls.__module__}.{cls.__qualname__}{known}{digest}"
+        if name not in _frame_types or _frame_types[name].cls is not cls:
+            subclass = type(f"{cls.__name__}Type", (FrameType,), {"cls": cls, "known": known})
+            register_model(subclass)(_TwoAddresses)
+            _frame_types[name] = subclass(name)
+        return _frame_types[name]
+
+    def __reduce__(self):
+        return _named, (self.name,)  # so that numba's disk cache never stores a class
+
+
+def _named(name: str) -> Any:
+    return _frame_types.get(name) or types.Opaque(name)  # the cache also lists older versions
+
+
+class PartsType(types.Type):
+    def __init__(self, item: FrameType) -> None:
+        self.item = item
+        super().__init__(f"parts({item})")
+
+
+class ChoiceType(types.Type):
+    """A ``Literal`` option: the position of a word, which compares with words at no cost."""
+
+    def __init__(self, words: tuple[str, ...]) -> None:
+        self.words = words
+        super().__init__(f"choice{words}")
+
+
+@register_model(PartsType)
+class _TwoAddresses(models.StructModel):
+    def __init__(self, manager, kind):
+        super().__init__(manager, kind, [("data", types.int64), ("table", types.int64)])
+
+
+@register_model(ChoiceType)
+class _Position(models.PrimitiveModel):
+    def __init__(self, manager, kind):
+        super().__init__(manager, kind, _WORD)
+
+
+def _type_of(frame: FrameType, field: Field) -> Any:
+    match field.kind:
+        case "stored" | "floats":
+            return types.Array(types.float64, len(field.detail), "C") if field.detail else types.float64
+        case "ints":
+            return types.Array(types.int64, len(field.detail), "C")
+        case "choice":
+            return ChoiceType(field.detail)
+        case "part":
+            return FrameType.of(field.detail, frame.known)
+        case "parts":
+            return PartsType(FrameType.of(field.detail, frame.known))
+    return {"float": types.float64, "int": types.int64, "bool": types.boolean}[field.kind]
+
+
+@infer_getattr
+class _Fields(AttributeTemplate):
+    key = FrameType
+
+    def generic_resolve(self, frame, name):
+        field = fields(frame.cls).get(name)
+        return _type_of(frame, field) if field else None
+
+
+def _word(builder, address, index):
+    """Load from a table. Tables are constant during a call, which lets LLVM hoist the load."""
+    index = _WORD(index) if isinstance(index, int) else index
+    word = builder.load(builder.gep(builder.inttoptr(address, _WORD.as_pointer()), [index]))
+    word.set_metadata("invariant.load", builder.module.add_metadata([]))
+    return word
+
+
+def _pair(context, builder, kind, data, table):
+    pair = cgutils.create_struct_proxy(kind)(context, builder)
+    pair.data, pair.table = data, table
+    return pair._getvalue()
+
+
+def _part(context, builder, kind, data, pairs, index):
+    first = builder.mul(index, _WORD(2))
+    data = builder.add(data, _word(builder, pairs, first))
+    return _pair(context, builder, kind, data, _word(builder, pairs, builder.add(first, _WORD(1))))
+
+
+def _locate(builder, frame_type, frame, name):
+    """A field, its index in the table, and its address or value."""
+    data, table = cgutils.unpack_tuple(builder, frame, 2)
+    field = fields(frame_type.cls)[name]
+    at = FIELDS + FIELD_SIZE * list(fields(frame_type.cls)).index(name)
+    word = _word(builder, table, at)
+    return field, at, builder.add(data, builder.mul(word, _WORD(8))) if field.kind == "stored" else word
+
+
+@lower_getattr_generic(FrameType)
+def _get(context, builder, frame_type, frame, name):
+    field, at, word = _locate(builder, frame_type, frame, name)
+    data, table = cgutils.unpack_tuple(builder, frame, 2)
+    kind, known = _type_of(frame_type, field), dict(frame_type.known)
+    if isinstance(kind, types.Array):
+        # Arrays that read a dimension from the same word let LLVM keep it in one register.
+        common = {dimension: SHAPE + index for index, dimension in enumerate(Shape._fields)}
+        shape = [
+            _WORD(known[size]) if size in known else _word(builder, table, common.get(size, at + 1 + axis))
+            for axis, size in enumerate(field.detail)
+        ]
+        strides = [_WORD(8)]
+        for size in reversed(shape[1:]):
+            strides.insert(0, builder.mul(strides[0], size))
+        array = make_array(kind)(context, builder)
+        pointer = builder.inttoptr(word, array.data.type)
+        populate_array(array, data=pointer, shape=shape, strides=strides, itemsize=_WORD(8), meminfo=None)
+        return array._getvalue()
+    if name in known and not issubclass(frame_type.cls, Plugin):
+        return context.get_constant(kind, known[name])
+    match field.kind:
+        case "stored":
+            return builder.load(builder.inttoptr(word, _DOUBLE.as_pointer()))
+        case "float":
+            return builder.bitcast(word, _DOUBLE)
+        case "bool":
+            return builder.icmp_signed("!=", word, _WORD(0))
+        case "part":
+            return _part(context, builder, kind, data, word, _WORD(0))
+        case "parts":
+            return _pair(context, builder, kind, data, builder.add(table, _WORD(8 * at)))
+    return word
+
+
+def _assign(target, value):
+    target[...] = value
+
+
+@lower_setattr_generic(FrameType)
+def _set(context, builder, signature, arguments, name):
+    (frame_type, value_type), (frame, value) = signature.args, arguments
+    field, _, address = _locate(builder, frame_type, frame, name)
+    if field.kind != "stored":
+        raise TypeError(f"{name} is an option, and only state can be assigned")
+    if field.detail:
+        target = _get(context, builder, frame_type, frame, name)
+        context.compile_internal(builder, _assign, types.none(_type_of(frame_type, field), value_type), [target, value])
+    else:
+        value = context.cast(builder, value, value_type, types.float64)
+        builder.store(value, builder.inttoptr(address, _DOUBLE.as_pointer()))
+
+
+@intrinsic
+def _item(_, parts, index):
+    def build(context, builder, signature, arguments):
+        data, entry = cgutils.unpack_tuple(builder, arguments[0], 2)
+        return _part(context, builder, parts.item, data, _word(builder, entry, 0), arguments[1])
+
+    return parts.item(parts, types.int64), build
+
+
+@intrinsic
+def _length(_, parts):
+    def build(context, builder, signature, arguments):
+        return _word(builder, builder.extract_value(arguments[0], 1), 1)
+
+    return types.int64(parts), build
+
+
+@intrinsic
+def _position(_, choice):
+    return types.int64(choice), lambda context, builder, signature, arguments: arguments[0]
+
+
+@intrinsic
+def _copy_block(_, target, source):
+    def build(context, builder, signature, arguments):
+        to, of = (make_array(kind)(context, builder, value) for kind, value in zip(signature.args, arguments, strict=True))
+        cgutils.raw_memcpy(builder, to.data, of.data, of.nitems, 8)
+
+    return types.none(target, source), build
+
+
+@overload(copy_cells, jit_options={"forceinline": True})
+def _copy_cells(target, source):
+    return lambda target, source: _copy_block(target, source)
+
+
+@overload(operator.getitem)
+def _getitem(parts, index):
+    return (lambda parts, index: _item(parts, index)) if isinstance(parts, PartsType) else None
+
+
+@overload(len)
+def _len(parts):
+    return (lambda parts: _length(parts)) if isinstance(parts, PartsType) else None
+
+
+def _compare_choices(operation):
+    @overload(operation, prefer_literal=True)
+    def compare(choice, word):
+        if not (isinstance(choice, ChoiceType) and isinstance(word, types.StringLiteral)):
+            return None
+        position = choice.words.index(word.literal_value)
+        return lambda choice, word: operation(_position(choice), position)
+
+
+_compare_choices(operator.eq)
+_compare_choices(operator.ne)
+
+
+def accept_address(frame_type: FrameType) -> None:
+    """Let Python pass the address of a table where compiled code expects a frame with no row."""
+
+    @unbox(type(frame_type))
+    def from_address(kind, value, c):
+        return NativeValue(_pair(c.context, c.builder, kind, _WORD(0), c.pyapi.long_as_longlong(value)))
+
+
+def caller(slot: int, result: Any, parameters: tuple[Any, ...]) -> Any:
+    """A method that calls whatever is in one slot of a plugin's table, and does nothing if it is 0."""
+
+    @intrinsic
+    def call(_, plugin, given):
+        def build(context, builder, signature, arguments):
+            table = builder.extract_value(arguments[0], 1)
+            address = _word(builder, table, METHODS + slot)
+            returned = cgutils.alloca_once_value(builder, context.get_constant_null(result))
+            with builder.if_then(builder.icmp_signed("!=", address, _WORD(0))):
+                kinds = (plugin, *parameters)
+                function_type = context.call_conv.get_function_type(result, kinds)
+                function = builder.inttoptr(address, function_type.as_pointer())
+                values = [arguments[0], *cgutils.unpack_tuple(builder, arguments[1])]
+                status, value = context.call_conv.call_function(builder, function, result, kinds, values)
+                with cgutils.if_unlikely(builder, status.is_error):
+                    flag = builder.gep(builder.inttoptr(table, _WORD.as_pointer()), [_WORD(RAISED)])
+                    builder.store(_WORD(1), flag)
+                    context.call_conv.return_status_propagate(builder, status)
+                builder.store(value, returned)
+            return imputils.impl_ret_untracked(context, builder, result, builder.load(returned))
+
+        return result(plugin, types.BaseTuple.from_types(parameters)), build
+
+    return (
+        lambda plugin, a: call(plugin, (a,)),
+        lambda plugin, a, b: call(plugin, (a, b)),
+        lambda plugin, a, b, c: call(plugin, (a, b, c)),
+    )[len(parameters) - 1]

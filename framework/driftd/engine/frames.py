@@ -1,0 +1,177 @@
+"""Frames: objects with named arrays, which both Python and compiled code can use.
+
+A plugin is a frame, and so are the engine's own structures. Compiled code sees a frame as two
+pointers: one to a key's row of floats, and one to a table of integers that says where each field
+lies. Interpreted code sees an ordinary object whose arrays are views of the same row.
+"""
+
+import copy
+import functools
+import math
+import struct
+import typing
+from collections.abc import Mapping, Sequence
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from driftd.contracts.options import option_types
+from driftd.contracts.plugin import Array, Duration, Plugin, Shape, Stored, declared
+
+# A table starts with a flag that is set when the frame's plugin raises, the addresses of its compiled
+# methods, and its `Shape`. Each field follows with its offset, address or value, and four dimensions.
+RAISED, METHODS, SHAPE, FIELDS, FIELD_SIZE = 0, 1, 4, 7, 5
+
+_T = TypeVar("_T")
+
+
+class Field(NamedTuple):
+    kind: Literal["stored", "floats", "ints", "float", "int", "bool", "choice", "parts", "part"]
+    detail: Any = None
+    """The names of an array's dimensions, the words of a choice, or the class of a part."""
+
+
+class Given(Generic[_T]):
+    """Declare a field of an engine frame that lives outside the row: a setting, buffer or part."""
+
+    def __init__(self, field: Field) -> None:
+        self.field = field
+
+    if typing.TYPE_CHECKING:
+
+        def __get__(self, holder: object, owner: type) -> _T: ...
+
+
+def floats(*dimensions: str) -> Given[Array]:
+    return Given(Field("floats", dimensions))
+
+
+def ints(*dimensions: str) -> Given[NDArray[np.int64]]:
+    return Given(Field("ints", dimensions))
+
+
+def whole_row() -> Given[Array]:
+    return Given(Field("stored", ("cells",)))
+
+
+def number(kind: type[_T]) -> Given[_T]:
+    return Given(_option_field(kind) or Field("float"))
+
+
+def part(cls: type[_T]) -> Given[_T]:
+    return Given(Field("part", cls))
+
+
+def parts(cls: type[_T]) -> Given[Sequence[_T]]:
+    return Given(Field("parts", cls))
+
+
+@functools.cache
+def fields(cls: type) -> dict[str, Field]:
+    """The fields that compiled code can reach, in the order of the table."""
+    found = {name: Field("stored", state.dimensions) for name, state in declared(cls, Stored).items()}
+    found |= {name: given.field for name, given in declared(cls, Given).items()}
+    if issubclass(cls, Plugin):
+        found |= {name: field for name, kind in option_types(cls).items() if (field := _option_field(kind))}
+    return found
+
+
+def _option_field(kind: Any) -> Field | None:
+    if typing.get_origin(kind) is Literal:
+        return Field("choice", typing.get_args(kind))
+    if typing.get_origin(kind) is tuple:
+        return Field("floats", ("numbers",))
+    return {int: Field("int"), bool: Field("bool"), float: Field("float"), Duration: Field("float")}.get(kind)
+
+
+def copy_cells(target: Array, source: Array) -> None:
+    """``target[...] = source`` for arrays of one shape, which compiled code does as a block."""
+    target[...] = source
+
+
+class Place(NamedTuple):
+    """Where a stored array lies in a row."""
+
+    offset: int
+    shape: tuple[int, ...]
+
+    @property
+    def end(self) -> int:
+        return self.offset + math.prod(self.shape)
+
+    def view(self, row: NDArray[Any]) -> NDArray[Any]:
+        return row[self.offset : self.end].reshape(self.shape)
+
+
+class Mount:
+    """A frame with its stored arrays placed in a row from ``start`` on, and the table that says so."""
+
+    def __init__(self, frame: Any, shape: Shape, start: int = 0, addresses: Sequence[int] = ()) -> None:
+        self.frame, self.start, self.end = copy.copy(frame), start, start
+        self.places: dict[str, Place] = {}
+        self._fields = fields(type(frame))
+        self._at = {name: FIELDS + FIELD_SIZE * index for index, name in enumerate(self._fields)}
+        self._parts: dict[str, Mount | list[Mount]] = {}
+        self._rows: dict[str, Place] = {}
+        self._alive: dict[str, object] = {}  # what the table points to
+        self.table = np.zeros(FIELDS + FIELD_SIZE * len(self._fields), np.int64)
+        self.table[METHODS : METHODS + len(addresses)] = addresses
+        self.table[SHAPE:FIELDS] = shape
+        for name, state in declared(type(frame), Stored).items():
+            place = self.places[name] = Place(self.end, state.shape(frame, shape))
+            self._write(name, place.offset, *place.shape)
+            self.end = place.end
+        if isinstance(frame, Plugin):
+            self.give(**{name: getattr(frame, name) for name in self._fields if name not in self.places})
+
+    @property
+    def address(self) -> int:
+        return self.table.ctypes.data
+
+    def clone(self) -> "Mount":
+        twin = copy.copy(self)
+        twin.frame, twin.table, twin._alive = copy.copy(self.frame), self.table.copy(), dict(self._alive)
+        return twin
+
+    def give(self, **values: Any) -> None:
+        """Set fields that live outside the row. Arrays are used in place, not copied."""
+        for name, value in values.items():
+            kind, detail = self._fields[name]
+            if kind in ("part", "parts"):
+                self._parts[name] = value
+                pairs = [(0, mount.address) for mount in (value if kind == "parts" else [value])]
+                self.point(name, np.array(pairs, np.int64))
+                continue
+            if kind == "stored":
+                self._rows[name] = value
+                self._write(name, value.offset, *value.shape)
+                continue
+            if kind in ("floats", "ints"):
+                value = np.ascontiguousarray(value, np.float64 if kind == "floats" else np.int64)
+                self.point(name, value)
+            elif kind == "float":
+                self._write(name, *struct.unpack("q", struct.pack("d", value)))
+            else:
+                self._write(name, detail.index(value) if kind == "choice" else value)
+            setattr(self.frame, name, value)
+
+    def point(self, name: str, array: NDArray[Any]) -> None:
+        """Aim a field at an array. For parts, each row is a data address and a table address."""
+        self._alive[name] = array
+        self._write(name, array.ctypes.data, *array.shape)
+
+    def _write(self, name: str, *entry: int) -> None:
+        self.table[self._at[name] : self._at[name] + len(entry)] = entry
+
+    def arrays(self, row: Array) -> Mapping[str, Array]:
+        return {name: place.view(row) for name, place in self.places.items()}
+
+    def bind(self, row: Array) -> Any:
+        """The frame as interpreted code sees it."""
+        bound = copy.copy(self.frame)
+        bound._arrays = self.arrays(row)
+        vars(bound).update({name: place.view(row) for name, place in self._rows.items()})
+        for name, mounts in self._parts.items():
+            setattr(bound, name, [m.bind(row) for m in mounts] if isinstance(mounts, list) else mounts.bind(row))
+        return bound

@@ -1,0 +1,190 @@
+"""The learning loop. The same source runs compiled and interpreted."""
+
+import math
+
+from driftd.contracts.evaluation import Outcome
+from driftd.contracts.learning import Span
+from driftd.contracts.plugin import Array, kernel
+from driftd.engine import guards, mixing, tracks
+from driftd.engine.structures import (
+    BORN,
+    FEATURES,
+    KIND,
+    LABELS,
+    LEARN,
+    LIKELIHOOD,
+    LOWER,
+    OUTPUTS,
+    PEEK,
+    PERSISTENT,
+    PREDICT,
+    PREDICTION,
+    REACTIVE,
+    REPEATS,
+    ROW,
+    SAID,
+    SLOT,
+    TICKET,
+    TIME,
+    UPPER,
+    Key,
+    Work,
+)
+
+
+@kernel
+def run(work: Work, start: int, stop: int) -> int:
+    """Carry out operations. Returns ``stop``, or the first whose key must grow or be forgotten."""
+    for i in range(start, stop):
+        kind, ticket = work.operations[i, KIND], work.operations[i, TICKET]
+        key = work.keys[work.operations[i, SLOT]]
+        if kind & PREDICT:
+            row = work.operations[i, ROW]
+            fits = gather(key, work.values[row], work.ticket_x[ticket])
+            time = key.records if math.isnan(work.times[row]) else work.times[row]
+            time = key.clock.time if time == math.inf else time
+            if not kind & PEEK:
+                if not fits or (key.records and work.stamps[row] - key.seen > work.expiry):
+                    return i
+                key.seen = work.stamps[row]
+                if not key.records:
+                    key.born = key.seen
+                key.records += 1
+            stub = work.ticket_stub[ticket]
+            stub[TIME], stub[BORN], stub[LABELS] = time, key.born, key.clock.labels
+            stub[FEATURES], stub[OUTPUTS] = len(key.x), len(key.y)
+        if kind & LEARN and not kind & PREDICT and not (key.records and work.ticket_stub[ticket, BORN] == key.born):
+            work.alarms[i] = -1
+            continue
+
+        span = key.clock.span(work.ticket_stub[ticket, TIME])
+        values = work.ticket_x[ticket, : int(work.ticket_stub[ticket, FEATURES])]
+        tracks.project(key, values, span)
+        if kind & PREDICT:
+            predict(work, key, i, ticket)
+        if kind & LEARN and not read_label(key, work.labels[i]) and not kind & PEEK:
+            # The new class joins only now, or it would have leaked into the prediction.
+            work.operations[i, KIND] = kind & ~PREDICT
+            return i
+        said = work.said[i]
+        for field in range(SAID):
+            for target in range(said.shape[1]):
+                said[field, target] = work.ticket_said[ticket, field, target]
+        if kind & LEARN:
+            score(work, key, i, ticket)
+            if not kind & PEEK:
+                learn(work, key, i, values, span)
+    return stop
+
+
+@kernel
+def gather(key: Key, row: Array, values: Array) -> bool:
+    """Pick the key's features out of a row. False if the row has one that the key lacks."""
+    unused = 0
+    for column in range(len(row)):
+        unused += int(not math.isnan(row[column]))
+    for j in range(1, len(key.x)):
+        value = row[key.column[j]]
+        if key.category[j] >= 0:
+            value = 1.0 if value == key.category[j] else 0.0
+            unused -= int(value)
+        else:
+            unused -= int(not math.isnan(value))
+        values[j] = value
+    return unused == 0
+
+
+@kernel
+def predict(work: Work, key: Key, i: int, ticket: int) -> None:
+    """Mix the tracks' scores, and keep on the ticket all that the label will be compared with."""
+    said, scores = work.ticket_said[ticket], work.ticket_scores[ticket]
+    for target in range(said.shape[1]):
+        for field in range(SAID):
+            said[field, target] = math.nan
+        said[PERSISTENT, target] = key.last_label[target]
+    if not key.clock.labels:
+        return
+    mix = len(key.scores) - 1
+    if len(key.reactive.weights):
+        mixing.mix_scores(key, key.reactive, key.y)
+        decide(key, key.y, said[REACTIVE])
+    decide(key, key.scores[mix], said[PREDICTION])
+    for track in range(mix + 1):
+        for output in range(len(key.y)):
+            scores[track, output] = key.scores[track, output]
+    for output in range(len(key.classes)):
+        work.probabilities[i, key.classes[output]] = key.scores[mix, output]
+    for m in range(len(key.monitors)):
+        key.monitors[m].bound(said[LOWER], said[UPPER], said[PREDICTION])
+
+
+@kernel
+def decide(key: Key, scores: Array, prediction: Array) -> None:
+    if not key.classify:
+        for output in range(len(scores)):
+            prediction[output] = scores[output]
+        return
+    best = 0
+    for output in range(len(scores)):
+        if scores[output] > scores[best]:
+            best = output
+    prediction[0] = key.classes[best]
+
+
+@kernel
+def read_label(key: Key, label: Array) -> bool:
+    """Put the label in ``key.target``. False if it is a class that the key lacks."""
+    found = not key.classify
+    for output in range(len(key.target)):
+        if key.classify:
+            key.target[output] = 1.0 if key.classes[output] == label[0] else 0.0
+            found = found or key.classes[output] == label[0]
+        else:
+            key.target[output] = label[output]
+    return found
+
+
+@kernel
+def score(work: Work, key: Key, i: int, ticket: int) -> None:
+    """Judge the prediction that was made at the time: monitors first, then the tracks' weights."""
+    said, stub, label = work.said[i], work.ticket_stub[ticket], work.labels[i]
+    if not stub[LABELS]:
+        return
+    scores, outputs = work.ticket_scores[ticket], int(stub[OUTPUTS])
+    loss = 0.0
+    if key.classify:
+        loss, said[LIKELIHOOD, 0] = 0.0 if said[PREDICTION, 0] == label[0] else 1.0, 0.0
+        for output in range(outputs):
+            said[LIKELIHOOD, 0] += key.target[output] * scores[len(key.scores) - 1, output]
+    else:
+        for output in range(outputs):
+            loss += abs(label[output] - said[PREDICTION, output]) / outputs
+    outcome = Outcome(label, said[PREDICTION], said[LOWER], said[UPPER], loss)
+    for m in range(len(key.monitors)):
+        if key.monitors[m].observe(outcome):
+            work.alarms[i] |= 1 << m
+
+
+@kernel
+def learn(work: Work, key: Key, i: int, values: Array, span: Span) -> None:
+    ticket = work.operations[i, TICKET]
+    stub = work.ticket_stub[ticket]
+    for repeat in range(work.operations[i, REPEATS]):
+        if repeat:
+            span = key.clock.span(span.end)
+            tracks.project(key, values, span)
+        if not key.raw:
+            guards.restart_diverged(key)
+            guards.take_in(key, values)
+        if key.mix_is_proxy:
+            mixing.mix_parameters(key, key.before)
+        if stub[LABELS] and not repeat:
+            key.clock.delay = key.clock.labels - stub[LABELS]
+            mixing.reweigh(key, work.ticket_scores[ticket], int(stub[OUTPUTS]))
+        tracks.step(key, span)
+        if key.mix_is_proxy:
+            mixing.mix_parameters(key, key.theta)
+        tracks.observe(key, span)
+        key.clock.advance(span.end)
+        for target in range(len(key.last_label)):
+            key.last_label[target] = work.labels[i, target]

@@ -1,0 +1,98 @@
+"""What happens to each track: it is moved to a record's time, corrected, and observed."""
+
+import math
+
+from driftd.contracts.learning import Example, Proxy, Span
+from driftd.contracts.plugin import Array, kernel
+from driftd.engine import guards, mixing
+from driftd.engine.frames import copy_cells
+from driftd.engine.structures import END_FAMILY, FIRST_FAMILY, PROXY, RULE, Key
+
+
+@kernel
+def project(key: Key, values: Array, span: Span) -> None:
+    """Fill ``key.before`` with each θ at the record's time, and ``key.scores`` with its answer."""
+    guards.read_features(key, values)
+    x, mix = key.x, len(key.wiring)
+    copy_cells(key.previous, key.theta)
+    copy_cells(key.before, key.theta)
+    for track in range(mix):
+        moved, scores = key.before[track], key.scores[track]
+        for family in range(key.wiring[track, FIRST_FAMILY], key.wiring[track, END_FAMILY]):
+            key.families[family].move(moved, span)
+        for output in range(len(scores)):
+            total = 0.0
+            for j in range(len(x)):
+                total += moved[output, j] * x[j]
+            scores[output] = total
+        if not key.raw and guards.has_diverged(key, scores):
+            for output in range(len(scores)):
+                scores[output] = math.nan
+        elif key.classify:
+            softmax(scores)
+    mixing.mix_scores(key, key.ensemble, key.scores[mix])
+
+
+@kernel
+def softmax(scores: Array) -> None:
+    top, total = -math.inf, 0.0
+    for output in range(len(scores)):
+        top = max(top, scores[output])
+    for output in range(len(scores)):
+        scores[output] = math.exp(scores[output] - top) if scores[output] != top else 1.0
+        total += scores[output]
+    for output in range(len(scores)):
+        scores[output] /= total
+
+
+@kernel
+def step(key: Key, span: Span) -> None:
+    """Set each θ to ``key.before``, corrected by its rule, which works in standard units."""
+    x, z, y, scores = key.x, key.z, key.y, key.step_scores
+    center, scale, inverse = key.inputs.center, key.inputs.scale, key.inputs.inverse
+    for j in range(1, len(x)):
+        z[j] = (x[j] - center[j]) * inverse[j]
+    noise = 0.0
+    for output in range(len(y)):
+        unit = key.labels.inverse[output] or 1.0
+        y[output] = (key.target[output] - key.labels.center[output]) * unit
+        noise += key.noise[output] * unit / len(y)
+    gap = abs(span.elapsed) / span.pace if key.clock.pace else 1.0
+    example = Example(z, y, key.classify, key.clock.labels, gap, noise, center, scale)
+    for rule in range(len(key.rules)):
+        key.rules[rule].prepare(example)
+    for track in range(len(key.wiring)):
+        before, theta = key.before[track], key.theta[track]
+        for output in range(len(y)):
+            unit = key.labels.inverse[output] or 1.0
+            level = score = before[output, 0] - key.labels.center[output]
+            for j in range(1, len(x)):
+                value = before[output, j]
+                theta[output, j] = value * scale[j] * unit
+                level += value * center[j]
+                score += value * x[j]
+            theta[output, 0], scores[output] = level * unit, score * unit
+        key.rules[key.wiring[track, RULE]].step(theta, scores, example)
+        for output in range(len(y)):
+            unit = key.labels.scale[output] or 1.0
+            intercept = theta[output, 0] * unit + key.labels.center[output]
+            for j in range(1, len(x)):
+                value = theta[output, j] = theta[output, j] * unit * inverse[j]
+                intercept -= value * center[j]
+            theta[output, 0] = intercept
+
+
+@kernel
+def observe(key: Key, span: Span) -> None:
+    """Show each drift family the step that its proxy has just made."""
+    previous, before, after, surprise = key.previous, key.before, key.theta, key.surprise
+    for track in range(len(key.wiring)):
+        first, end, p = key.wiring[track, FIRST_FAMILY], key.wiring[track, END_FAMILY], key.wiring[track, PROXY]
+        if first == end:
+            continue
+        for o in range(surprise.shape[0]):
+            for j in range(surprise.shape[1]):
+                surprise[o, j] = (after[p, o, j] - before[track, o, j]) - (previous[p, o, j] - previous[track, o, j])
+        proxy = Proxy(previous[p], before[p], after[p], surprise, key.clock.labels, key.inputs.center, key.inputs.scale)
+        for family in range(first, end):
+            key.families[family].observe(proxy, span)

@@ -1,0 +1,1 @@
+"""The pipeline that `consume`, `replay` and `Learner` share: join, learn, evaluate, report."""

@@ -1,0 +1,63 @@
+"""What a key has learned, in the user's names and units."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from driftd.contracts.learning import Span
+from driftd.contracts.plugin import Array
+from driftd.engine.structures import END_FAMILY, FIRST_FAMILY
+from driftd.pipeline.trainer import Trainer
+from driftd.records.values import as_text
+
+
+class Description(NamedTuple):
+    labels: int
+    outputs: list[str]
+    """Targets or classes."""
+    features: list[str]
+    parameters: Array
+    """The weighted mean of the tracks' θ at the last label: outputs × features."""
+    drift: Array
+    """The change in those that the tracks expect over the next ``pace``."""
+    pace: float
+    speed: float
+    """The length of ``drift`` in standard units."""
+    weights: Array
+
+
+def describe(trainer: Trainer, name: str) -> Description:
+    engine, schema = trainer.engine, trainer.schema
+    layout, key = engine.layouts[engine.slots[name]], engine.view(engine.slots[name])
+    pace = float(key.clock.pace) or 1.0
+    theta, weights = key.theta[:-1], key.ensemble.weights.copy()
+    moved = theta.copy()
+    with np.errstate(all="ignore"):
+        for track in np.flatnonzero(weights > 1e-3):  # the others are not worth interpreting
+            for family in key.families[key.wiring[track, FIRST_FAMILY] : key.wiring[track, END_FAMILY]]:
+                family.move(moved[track], Span(key.clock.time, key.clock.time + pace, pace, pace))
+        parameters, drift = (np.tensordot(weights, np.nan_to_num(part), 1) for part in (theta, moved - theta))
+        standard = np.column_stack([drift @ key.inputs.center, (drift * key.inputs.scale)[:, 1:]])
+        speed = np.linalg.norm(standard / np.where(key.labels.scale > 0, key.labels.scale, 1.0)[:, None])
+    names = (schema.name(feature) for feature in layout.features)
+    classes = [as_text(schema.classes[code]) for code in layout.classes]
+    return Description(
+        labels=int(key.clock.labels),
+        outputs=classes if engine.program.classify else list(trainer.blueprint.settings.target),
+        features=["(intercept)", *(field if value is None else f"{field}={value}" for field, value in names)],
+        parameters=parameters,
+        drift=drift,
+        pace=pace,
+        speed=float(speed),
+        weights=weights,
+    )
+
+
+def weights_by_family(trainer: Trainer, weights: Array) -> dict[str, float]:
+    """A track with several families shares its weight evenly among them."""
+    found: dict[str, float] = {}
+    for track, weight in zip(trainer.blueprint.tracks, weights.tolist(), strict=True):
+        names = track.family_name.split("+")
+        for name in names:
+            found[name] = found.get(name, 0.0) + weight / len(names)
+    return found

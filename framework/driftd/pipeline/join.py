@@ -1,0 +1,216 @@
+"""Decides when each label is learned, and turns a batch into operations for the engine."""
+
+import heapq
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from driftd.contracts.plugin import Array
+from driftd.engine.engine import Engine
+from driftd.engine.structures import LEARN, PREDICT
+from driftd.pipeline.blueprint import Blueprint
+from driftd.pipeline.ledger import Entry, Ledger, Role
+from driftd.records.reader import Batch
+
+log = logging.getLogger("driftd")
+
+Memos = dict[str, float] | None
+
+
+class Terms(NamedTuple):
+    """For each record of a batch: how it is to be learned and scored."""
+
+    stamps: Array
+    """The partition's clock, which one wild timestamp does not move."""
+    repeats: NDArray[np.int64]
+    scored: NDArray[np.bool_]
+    memos: Sequence[Memos] | None
+
+
+class Schedule(NamedTuple):
+    """Operations, in order. ``rows`` holds the record that set each one off."""
+
+    kinds: Sequence[int] | NDArray[np.int64]
+    keys: Sequence[str] | None
+    rows: Sequence[int] | NDArray[np.int64]
+    tickets: Sequence[int] | int
+    repeats: Sequence[int] | NDArray[np.int64]
+    labels: Sequence[Sequence[float]] | Array
+    scored: Sequence[bool] | NDArray[np.bool_]
+    memos: Sequence[Memos] | None
+
+
+class Join:
+    def __init__(self, blueprint: Blueprint, engine: Engine) -> None:
+        self.ledger = Ledger()
+        self.counts: Counter[str] = Counter()
+        self._settings, self._engine = blueprint.settings, engine
+        self._delay, self._timeout, self._said = blueprint.delay, blueprint.timeout, blueprint.said
+        self._held, self._waiting, self._early, self._done = self.ledger.queues
+        self._most_by_id = self._settings.max_waiting or 100_000
+        self._most_held = self._settings.max_waiting or 1_000_000
+        self._no_label = [float("nan")] * len(self._settings.target)
+        self._by_key: dict[str, list[tuple[float, int, Entry]]] = {}
+        self._latest: dict[str, float] = {}
+        self._operations: list[tuple[object, ...]] = []
+        self._spent: list[int] = []
+
+    @property
+    def waiting(self) -> int:
+        return len(self._held) + len(self._waiting)
+
+    def restore(self, entries: list[Entry]) -> None:
+        for entry in sorted(entries, key=lambda entry: entry.number):
+            self.ledger.enter(entry)
+            if entry.role == Role.HELD:
+                self._queue(entry)
+
+    def schedule(self, batch: Batch, terms: Terms) -> Schedule:
+        """The engine must run the result before the next call."""
+        labelled = ~np.isnan(batch.labels).any(axis=1)
+        if batch.ids is None and not any(self._delay) and not self._held:
+            kinds, rows = PREDICT + LEARN * labelled, np.arange(len(labelled))
+            return Schedule(kinds, batch.keys, rows, 0, terms.repeats, batch.labels, terms.scored, terms.memos)
+
+        while self._spent:
+            self._engine.return_ticket(self._spent.pop())
+        count, self._operations = len(labelled), []
+        labels = [label if has else None for label, has in zip(batch.labels.tolist(), labelled.tolist(), strict=True)]
+        columns = (
+            batch.keys or [""] * count,
+            batch.ids or [None] * count,
+            labels,
+            self._is_no_record(batch).tolist(),
+            batch.times.tolist(),
+            *(column.tolist() for column in terms[:3]),
+            terms.memos or [None] * count,
+        )
+        for row, (key, id_, label, bare, time, stamp, repeats, scored, memos) in enumerate(zip(*columns, strict=True)):
+            wanted = None
+            if id_ is not None:
+                self._expire(stamp)
+                if label and (bare or id_ in self._waiting):
+                    self._late_label(row, id_, label, stamp)
+                    continue
+                label, wanted = self._label_by_id(id_, label, stamp)
+            record = Entry(Role.WAITING, wanted, stamp, key, label, 0, repeats, scored, memos)
+            self._record(row, record, time)
+        return Schedule(*(zip(*self._operations, strict=True) if self._operations else [()] * 8))  # type: ignore[arg-type]
+
+    def _is_no_record(self, batch: Batch) -> NDArray[np.bool_]:
+        """Which rows cannot be predicted, and so can only be labels."""
+        bare: NDArray[np.bool_] = np.isnan(batch.values).all(axis=1)
+        if self._settings.time:
+            bare |= np.isnan(batch.times)
+        if batch.keys:
+            bare |= np.array([not key for key in batch.keys])
+        return bare | np.array(batch.label_only or False)
+
+    def _record(self, row: int, record: Entry, time: float) -> None:
+        records, seconds = self._delay
+        queue = self._by_key.get(record.key, [])
+        if seconds and queue and time - self._latest[record.key] <= self._timeout:
+            while queue and queue[0][0] + seconds < time:
+                self._release(row, heapq.heappop(queue)[2])
+
+        holds = bool(records or seconds)
+        if record.id or (holds and record.label):
+            record.ticket = self._engine.take_ticket()
+        self._operate(PREDICT | (LEARN if record.label and not holds else 0), row, record)
+        if record.id:
+            self.ledger.add(record)
+            if len(self._waiting) > self._most_by_id:
+                self._drop(_oldest(self._waiting))
+            record = Entry(Role.HELD, None, 0.0, record.key)
+        if holds:
+            # Records without a label queue up too: they count towards the delay of the others.
+            record.role, record.stamp = Role.HELD, time if seconds else 0.0
+            queue = self._queue(self.ledger.add(record))
+        while not seconds and len(queue) > records:
+            self._release(row, heapq.heappop(queue)[2])
+        if len(self._held) > self._most_held:
+            self._drop_held(_oldest(self._held))
+
+    def _queue(self, entry: Entry) -> list[tuple[float, int, Entry]]:
+        queue = self._by_key.setdefault(entry.key, [])
+        heapq.heappush(queue, (entry.stamp, entry.number, entry))
+        self._latest[entry.key] = entry.stamp
+        return queue
+
+    def _drop_held(self, entry: Entry) -> None:
+        queue = self._by_key[entry.key]
+        queue.remove((entry.stamp, entry.number, entry))
+        heapq.heapify(queue)
+        if not queue:
+            del self._by_key[entry.key], self._latest[entry.key]
+        self._drop(entry)
+
+    def _label_by_id(self, id_: str, label: list[float] | None, stamp: float) -> tuple[list[float] | None, str | None]:
+        """A record's label, if it has one to learn; and its id, if it must wait for one."""
+        if (early := self._early.get(id_)) is not None:
+            self.ledger.remove(early)
+            self.counts["duplicate"] += bool(label)
+            label = label or early.label
+        if (done := self._done.get(id_)) is not None:
+            if label:
+                self.counts["duplicate"] += 1
+                return None, None
+            self.ledger.remove(done)
+        if label:
+            self._remember(Entry(Role.DONE, id_, stamp))
+            return label, None
+        if (replaced := self._waiting.get(id_)) is not None:
+            self._drop(replaced)
+        return None, id_
+
+    def _late_label(self, row: int, id_: str, label: list[float], stamp: float) -> None:
+        if (record := self._waiting.get(id_)) is not None:
+            record.label = label
+            self._release(row, record)
+            self._remember(Entry(Role.DONE, id_, stamp))
+        elif id_ in self._done or id_ in self._early:
+            self.counts["duplicate"] += 1
+        else:
+            self._remember(Entry(Role.EARLY, id_, stamp, label=label))
+
+    def _remember(self, entry: Entry) -> None:
+        queue = self.ledger.queues[self.ledger.add(entry).role]
+        if len(queue) > self._most_by_id:
+            self._drop(_oldest(queue))
+
+    def _expire(self, now: float) -> None:
+        for queue in (self._waiting, self._early, self._done):
+            while queue and not abs(now - (oldest := _oldest(queue)).stamp) <= self._timeout:
+                if now > oldest.stamp:
+                    self._drop(oldest)
+                else:  # it came before the clock was set, or while the clock was far ahead
+                    self.ledger.restamp(oldest, now)
+                    break
+
+    def _release(self, row: int, record: Entry) -> None:
+        self.ledger.remove(record)
+        if record.ticket:
+            self._operate(LEARN, row, record)
+            self._spent.append(record.ticket)
+
+    def _drop(self, entry: Entry) -> None:
+        self.ledger.remove(entry)
+        self.counts["unmatched"] += entry.role == Role.EARLY
+        if entry.ticket:
+            self.counts["expired"] += 1
+            self._spent.append(entry.ticket)
+            if "expired" not in self._said:
+                self._said.add("expired")
+                log.warning("records are expiring unlearned; see --max-waiting and --label-timeout")
+
+    def _operate(self, kind: int, row: int, record: Entry) -> None:
+        label = record.label if kind & LEARN else self._no_label
+        self._operations.append((kind, record.key, row, record.ticket, record.repeats, label, record.scored, record.memos))
+
+
+def _oldest(queue: dict[str | int, Entry]) -> Entry:
+    return next(iter(queue.values()))

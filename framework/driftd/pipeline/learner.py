@@ -1,0 +1,157 @@
+"""The Python API: the same pipeline, fed by calls instead of a topic or a file."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from driftd.contracts.plugin import Array
+from driftd.engine.structures import LEARN, PEEK, PREDICT, PREDICTION
+from driftd.errors import BadRecordError, UsageError
+from driftd.pipeline.blueprint import Blueprint
+from driftd.pipeline.partition import Partition
+from driftd.records.reader import Batch, Row
+from driftd.records.values import LARGEST, as_text
+from driftd.settings import Settings
+
+_BATCH = 8192
+
+
+class Learner:
+    """An online model, or one for each key. It takes the model options of the command line.
+
+    >>> learner = Learner(model="ttmp")
+    >>> for x in range(100):
+    ...     learner.learn_one({"x": x % 7}, 2 * (x % 7))
+
+    A record that cannot be read raises `BadRecordError` and changes nothing. Every key stays in
+    memory, and a learner serves one thread at a time. For metrics, see `driftd.testing.replay`.
+    """
+
+    def __init__(self, **options: Any) -> None:
+        self._settings = Settings.of(options)
+        if unused := {"id", "evaluator", "validation", "format"}.intersection(options):
+            raise UsageError(f"a Learner has no use for {min(unused)}; see driftd.testing.replay")
+        self._partition = Partition(Blueprint(self._settings, evaluate=False))
+        self._engine, self._schema = self._partition.main.engine, self._partition.schema
+        self._delayed = any(self._settings.delay) or self._settings.key_expiry is not None
+
+    def predict_one(self, x: Mapping[str, Any]) -> Any:
+        """A number, a list for several targets, or a class; None before the first label.
+
+        ``x`` holds the features, and the key and time if the options name them. Nothing changes.
+        """
+        if not self._peek(x):
+            return None
+        prediction = self._engine.work.said[0, PREDICTION].tolist()
+        if self._settings.classify:
+            return self._schema.classes[int(prediction[0])]
+        return prediction if len(prediction) > 1 else prediction[0]
+
+    def predict_proba_one(self, x: Mapping[str, Any]) -> dict[Any, float]:
+        """The probability of each class that the key has seen."""
+        chances = self._engine.work.probabilities[0].tolist() if self._peek(x) else []
+        return {label: p for label, p in zip(self._schema.classes, chances, strict=False) if not math.isnan(p)}
+
+    def learn_one(self, x: Mapping[str, Any], y: Any) -> None:
+        """Learn a label: a number, a sequence for several targets, or a class."""
+        targets, reader = self._settings.target, self._partition.reader
+        if len(targets) > 1 and len(y) != len(targets):
+            raise BadRecordError(f"y has {len(y)} values for {len(targets)} targets")
+        labels = dict(zip(targets, y, strict=True)) if len(targets) > 1 else {targets[0]: y}
+        row = reader.row(reader.flat({**x, **labels}))
+        if self._delayed:
+            self._partition.process(Batch(np.array([row.values]), np.array([row.label]), np.array([row.time]), [row.key]))
+            return
+        slot = self._engine.slots.get(row.key)
+        kind = PREDICT if math.isnan(sum(row.label)) else PREDICT | LEARN
+        self._call(kind, self._engine.add(row.key) if slot is None else slot, row)
+
+    def predict_learn(
+        self,
+        x: ArrayLike,
+        y: ArrayLike,
+        *,
+        times: ArrayLike | None = None,
+        keys: Sequence[Any] | None = None,
+        names: Sequence[str] | None = None,
+    ) -> NDArray[Any]:
+        """Predict each row of the numeric matrix ``x``, then learn its label. Returns the predictions.
+
+        NaN is a missing value, and the prediction before the first label (None for classes).
+        ``times`` in seconds and ``keys`` go with the options ``time`` and ``key``. The columns are
+        called ``names``, or x0, x1 and so on.
+        """
+        settings, matrix = self._settings, _checked(x, "x")
+        if matrix.ndim != 2 or (names is not None and len(names) != matrix.shape[1]):
+            raise BadRecordError("x must be a matrix with one row for each record and one column for each name")
+        for option, argument in ("time", times), ("key", keys):
+            if (argument is None) != (getattr(settings, option) is None):
+                raise UsageError(f"the argument {option}s and the option {option} go together")
+        count = len(matrix)
+        clock = np.full(count, np.nan) if times is None else _checked(times, "times")
+        labels = np.asarray(y, object) if settings.classify else _checked(y, "y")
+        if labels.size != count * len(settings.target) or clock.shape != (count,) or (keys is not None and len(keys) != count):
+            raise BadRecordError(f"y, times and keys must each have an entry for each of the {count} rows of x")
+        if times is not None and np.isnan(clock).any():
+            raise BadRecordError(f"times[{np.isnan(clock).argmax()}] is missing")
+        labels = (self._codes(labels.ravel()) if settings.classify else labels).reshape(count, len(settings.target))
+        names = [f"x{j}" for j in range(matrix.shape[1])] if names is None else names
+        places = [self._schema.feature(name, None)[0] for name in names]
+        texts = None if keys is None else list(map(as_text, keys.tolist() if isinstance(keys, np.ndarray) else keys))
+        predictions = np.empty(labels.shape)
+        for start in range(0, count, _BATCH):
+            rows = slice(start, start + _BATCH)
+            values = matrix[rows]
+            if places != list(range(len(self._schema.columns))):
+                values = np.full((len(values), len(self._schema.columns)), np.nan)
+                values[:, places] = matrix[rows]
+            batch = Batch(values, labels[rows], clock[rows], texts and texts[rows])
+            predictions[rows] = self._partition.process(batch).said[:, PREDICTION]
+        if settings.classify:
+            return np.array([*self._schema.classes, None], object)[np.nan_to_num(predictions[:, 0], nan=-1).astype(int)]
+        return predictions if len(settings.target) > 1 else predictions[:, 0]
+
+    def as_river(self) -> Any:
+        """This learner as a River regressor or classifier, for River's evaluation and pipelines."""
+        from river import base
+
+        kind = base.Classifier if self._settings.classify else base.Regressor
+        methods = {name: getattr(self, name) for name in ("learn_one", "predict_one", "predict_proba_one")}
+        return type("Driftd", (kind,), {**methods, "_multiclass": True})()
+
+    def _codes(self, labels: NDArray[Any]) -> Array:
+        schema, codes = self._schema, []
+        for label in labels.tolist():
+            text = schema.values.text(label)
+            if text is not None and text not in schema.class_codes:
+                schema.add_class(text, label)
+            codes.append(math.nan if text is None else schema.class_codes[text])
+        return np.array(codes, np.float64)
+
+    def _peek(self, x: Mapping[str, Any]) -> bool:
+        reader = self._partition.reader
+        row = reader.row(reader.flat(x if isinstance(x, dict) else dict(x)), admit=False)
+        slot = self._engine.slots.get(row.key)
+        if slot is not None:
+            self._call(PREDICT | PEEK, slot, row)
+        return slot is not None and not math.isnan(self._engine.work.said[0, PREDICTION, 0])
+
+    def _call(self, kind: int, slot: int, row: Row) -> None:
+        work = self._engine.work
+        self._engine.reserve(1, len(row.values), 1, len(self._schema.classes))
+        work.values[0], work.times[0], work.labels[0] = row.values, row.time, row.label
+        work.operations[0] = kind, slot, 0, 0, 1
+        self._engine.run(1)
+
+
+def _checked(values: ArrayLike, name: str) -> Array:
+    try:
+        array = np.asarray(values, np.float64)
+    except (TypeError, ValueError) as error:
+        raise BadRecordError(f"{name} must be numeric: {error}") from None
+    if array.size and max(np.fmax.reduce(array, None), -np.fmin.reduce(array, None)) > LARGEST:
+        raise BadRecordError(f"{name}{np.argwhere(np.abs(array) > LARGEST)[0].tolist()} is beyond ±{LARGEST:g}")
+    return array

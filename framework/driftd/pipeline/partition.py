@@ -1,0 +1,98 @@
+"""Everything that one partition, or one file, has learned."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from driftd.contracts.formats import Record
+from driftd.contracts.options import spell
+from driftd.contracts.plugin import Array
+from driftd.errors import DriftdError, first_line
+from driftd.pipeline import validation
+from driftd.pipeline.blueprint import Blueprint
+from driftd.pipeline.join import Memos, Terms
+from driftd.pipeline.tally import HORIZONS, figures
+from driftd.pipeline.trainer import Results, Trainer
+from driftd.records.reader import Batch, Reader
+from driftd.records.schema import Found, Schema
+
+FILE = -1
+"""The number of the one partition that a file has."""
+
+
+class Partition:
+    def __init__(
+        self, blueprint: Blueprint, number: int = FILE, found: Found | None = None, tests: Sequence[Record] = ()
+    ) -> None:
+        """``tests`` are the records of the validator's test file."""
+        settings = blueprint.settings
+        self.blueprint, self.number = blueprint, number
+        self._readers = {name: metric for name, metric in blueprint.metrics.items() if metric.reads()}
+        reserved = [metric.reads() or "" for metric in self._readers.values()]
+        self.schema = Schema(settings, reserved, found or Found(), blueprint.said)
+        self.reader = Reader(settings, self.schema)
+        self.main = Trainer(blueprint, blueprint.program, self.schema, settings.eval_window)
+        self.counts = self.main.counts
+        self.trainers = {"": self.main}
+        """By the names under which they are saved."""
+        self.validation = None
+        if blueprint.validator:
+            self.validation = validation.Validation(blueprint, blueprint.validator, self.schema, tests)
+            self.trainers |= {f"{spell(blueprint.validator)} #{c}": t for c, t in enumerate(self.validation.copies)}
+        self.last_time = math.nan
+        self.clock = math.nan
+        """The earlier of the last two records' times or, without --time, the count of records."""
+
+    def process(self, batch: Batch) -> Results:
+        count, first = len(batch.values), self.counts["accepted"]
+        terms = Terms(self._stamps(batch.times), np.ones(count, np.int64), np.ones(count, bool), self._memos(batch))
+        results = self.main.process(batch, terms)
+        if self.validation:
+            self.validation.process(batch, terms, first)
+        over_limit, self.schema.over_limit = self.schema.over_limit, 0
+        self.counts.update(accepted=count, rejected=len(batch.rejected), predicted=len(results.rows), over_limit=over_limit)
+        return results
+
+    def _stamps(self, times: Array) -> Array:
+        if self.blueprint.settings.time:
+            times = np.concatenate([[self.last_time], times])
+            times = times[np.maximum.accumulate(np.arange(len(times)) * ~np.isnan(times))]
+            stamps, self.last_time = np.fmin(times[1:], times[:-1]), float(times[-1])
+        else:
+            stamps = self.counts["accepted"] + np.arange(len(times), dtype=np.float64)
+        self.clock = float(stamps[-1]) if len(stamps) else self.clock
+        return stamps
+
+    def _memos(self, batch: Batch) -> list[Memos] | None:
+        if not self._readers:
+            return None
+        memos: list[dict[str, float]] = [{} for _ in batch.records]
+        for name, metric in self._readers.items():
+            try:
+                for memo, record in zip(memos, batch.records, strict=True):
+                    memo[name] = metric.remember(record)
+            except Exception as error:
+                raise DriftdError(f"{self.blueprint.registry.blame(type(metric))} raised {first_line(error)}") from error
+        return list(memos)
+
+
+def summarise(blueprint: Blueprint, partitions: Sequence[Partition]) -> dict[str, Any]:
+    """The object that ``--json`` prints. It covers all that the state has seen, not just this run."""
+    partitions = sorted(partitions, key=lambda partition: partition.number) or [Partition(blueprint)]
+
+    def total(name: str) -> int:
+        return sum(partition.counts[name] for partition in partitions)
+
+    summary: dict[str, Any] = {
+        "records": total("accepted") + total("rejected"),
+        **{name: total(name) for name in ("learned", "rejected", "predicted")},
+        "waiting": sum(partition.main.join.waiting for partition in partitions),
+        **{name: total(name) for name in ("expired", "unmatched", "duplicate", "over_limit")},
+        "alarms": {monitor.name: total(f"alarm {monitor.name}") for monitor in blueprint.monitors if monitor.alarms},
+        "metrics": {horizon: figures((p.main.tallies for p in partitions), horizon) for horizon in HORIZONS},
+    }
+    if validations := [partition.validation for partition in partitions if partition.validation]:
+        summary["validation"] = validation.summarise(validations)
+    return summary

@@ -1,0 +1,107 @@
+"""Sums of a metric's terms over all labels, a sliding window and a fading factor."""
+
+import functools
+import math
+from collections.abc import Callable, Iterable, Mapping
+
+import numpy as np
+
+from driftd.contracts.evaluation import Metric, Scored
+from driftd.contracts.plugin import Array
+from driftd.engine.compiler import compile_function
+
+HORIZONS = ("all", "window", "fading")
+_TOTAL, _FADED, _RING = 0, 1, 2
+
+Sums = dict[str, Array]
+
+
+def _accumulate(terms: Array, table: Array, position: int, fading: float) -> None:
+    """One row at a time, so that the size of a batch cannot change the last bit."""
+    window = len(table) - _RING
+    for i in range(len(terms)):
+        slot = _RING + position
+        position = position + 1 if position + 1 < window else 0
+        for k in range(table.shape[1]):
+            term = terms[i, k] if k < terms.shape[1] and not math.isnan(terms[i, k]) else 0.0
+            table[_TOTAL, k] += term
+            table[_FADED, k] = fading * table[_FADED, k] + term
+            table[slot, k] = term
+
+
+@functools.cache
+def _compiled() -> Callable[..., None]:
+    return compile_function(_accumulate, "(float64[:, ::1], float64[:, ::1], int64, float64)")
+
+
+class Tally:
+    """The window keeps its terms and adds them up afresh, so a huge one leaves no trace."""
+
+    def __init__(self, metric: Metric, window: int, fading: float) -> None:
+        self.metric, self._window, self._fading = metric, window, fading
+        self.tables: dict[str, Array] = {}
+        """For each term: its total, its faded total, then the window as a ring."""
+        self._accumulate = _compiled()
+
+    @property
+    def _count(self) -> int:
+        return int(self.tables["count"][_TOTAL]) if self.tables else 0
+
+    def add(self, scored: Scored) -> None:
+        rows, position = len(scored.label), self._count % self._window
+        with np.errstate(all="ignore"):
+            terms = {**self.metric.terms(scored), "count": np.ones(rows)}
+        for name, values in terms.items():
+            values = np.ascontiguousarray(values, np.float64)
+            if len(values) != rows or values.ndim > 2:
+                raise ValueError(f"the term {name!r} has shape {values.shape} for {rows} labels")
+            table = self.tables.get(name)
+            if table is None or table.shape[1:] < values.shape[1:]:
+                grown = self.tables[name] = np.zeros((_RING + self._window, *values.shape[1:]))
+                if table is not None:
+                    grown[:, : table.shape[1]] = table
+                table = grown
+            self._accumulate(values.reshape(rows, -1), table.reshape(len(table), -1), position, self._fading)
+
+    def restore(self, tables: Mapping[str, Array]) -> None:
+        """Take over saved tables, keeping the latest terms if the window's length has changed."""
+        self.tables = dict(tables)
+        count = self._count
+        for name, table in tables.items():
+            saved = len(table) - _RING
+            latest = np.arange(max(count - min(saved, self._window), 0), count)
+            self.tables[name] = np.zeros((_RING + self._window, *table.shape[1:]))
+            self.tables[name][:_RING] = table[:_RING]
+            self.tables[name][_RING + latest % self._window] = table[_RING + latest % saved]
+
+    def sums(self, horizon: str) -> Sums:
+        if horizon == "window":
+            return {name: table[_RING:].sum(axis=0) for name, table in self.tables.items()}
+        return {name: table[_TOTAL if horizon == "all" else _FADED] for name, table in self.tables.items()}
+
+
+def figures(tallies: Iterable[Mapping[str, Tally]], horizon: str) -> dict[str, float | None]:
+    """Every metric's figures over several partitions. An undefined figure is None."""
+    merged: dict[str, tuple[Metric, Sums]] = {}
+    for partition in tallies:
+        for name, tally in partition.items():
+            sums = merged.setdefault(name, (tally.metric, {}))[1]
+            for term, value in tally.sums(horizon).items():
+                sums[term] = _added(sums[term], value) if term in sums else value
+    found: dict[str, float | None] = {}
+    for metric, sums in merged.values():
+        with np.errstate(all="ignore"):
+            named = metric.figures(_Zeros(sums))
+        found |= {name: float(value) if np.isfinite(value) else None for name, value in named.items()}
+    return found
+
+
+class _Zeros(Sums):
+    def __missing__(self, term: str) -> Array:
+        return np.zeros(())
+
+
+def _added(first: Array, second: Array) -> Array:
+    if first.ndim:
+        first, second = (np.pad(v, (0, max(len(first), len(second)) - len(v))) for v in (first, second))
+    return first + second

@@ -1,0 +1,124 @@
+"""One copy of a partition's models, with the labels it awaits and the sums it is judged by."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from driftd.contracts.evaluation import Scored
+from driftd.contracts.plugin import Array
+from driftd.engine import structures as s
+from driftd.engine.engine import Engine
+from driftd.engine.program import Program
+from driftd.errors import DriftdError, first_line
+from driftd.pipeline.blueprint import Blueprint
+from driftd.pipeline.join import Join, Schedule, Terms
+from driftd.pipeline.tally import Tally
+from driftd.records.reader import Batch
+from driftd.records.schema import Schema
+
+
+class Alarm(NamedTuple):
+    key: str
+    detector: str
+    row: int
+
+
+class Results(NamedTuple):
+    rows: NDArray[np.int64]
+    """The rows of the batch that were predicted."""
+    said: Array
+    probabilities: Array
+    scored: Scored | None
+    alarms: list[Alarm]
+
+
+class Trainer:
+    def __init__(self, blueprint: Blueprint, program: Program, schema: Schema, window: int) -> None:
+        self.blueprint, self.schema = blueprint, schema
+        self.engine = Engine(program, schema.present, blueprint.expiry)
+        self.join = Join(blueprint, self.engine)
+        self.counts = self.join.counts
+        fading = blueprint.settings.eval_fading
+        self.tallies = {name: Tally(metric, window, fading) for name, metric in blueprint.metrics.items()}
+        self.changed: set[str] = set()
+        """The keys touched since the last checkpoint."""
+        self.recall: Callable[[Iterable[str]], None] = lambda names: None
+        """Brings into the engine those of these keys that a store has."""
+
+    def process(self, batch: Batch, terms: Terms) -> Results:
+        return self.run(batch, terms.stamps, self.join.schedule(batch, terms))
+
+    def run(self, batch: Batch, stamps: Array, schedule: Schedule) -> Results:
+        rows, count, work = len(batch.values), len(schedule.kinds), self.engine.work
+        slots = self.slots(schedule.keys if schedule.keys is not None else [""] * min(count, 1))
+        self.engine.reserve(rows, batch.values.shape[1], count, len(self.schema.classes))
+        work.values[:rows], work.times[:rows], work.stamps[:rows] = batch.values, batch.times, stamps
+        operations, kinds = work.operations[:count], np.array(schedule.kinds, np.int64)
+        if count:
+            work.labels[:count] = schedule.labels
+            for column, values in enumerate((kinds, slots, schedule.rows, schedule.tickets, schedule.repeats)):
+                operations[:, column] = values
+        self.engine.run(count)
+
+        said, alarms = work.said[:count], work.alarms[:count]
+        labelled = (kinds & s.LEARN != 0) & (alarms >= 0)
+        self.counts["learned"] += int(np.count_nonzero(labelled & (operations[:, s.REPEATS] > 0)))
+        self.counts["expired"] += int(np.count_nonzero(alarms < 0))
+        scored = labelled & np.array(schedule.scored, bool) & ~np.isnan(said[:, s.PREDICTION, 0])
+        predicted = _where(kinds & s.PREDICT != 0)
+        return Results(
+            operations[predicted, s.ROW].copy(),
+            said[predicted].copy(),
+            work.probabilities[:count][predicted].copy(),
+            self._score(scored, schedule) if self.tallies and scored.any() else None,
+            [alarm for i in np.flatnonzero(alarms > 0) for alarm in self._alarms(i)],
+        )
+
+    def slots(self, keys: Iterable[str]) -> list[int]:
+        """The slot of each key, which is recalled or made if it has none."""
+        slots, names = self.engine.slots, dict.fromkeys(keys)
+        self.changed.update(names)
+        if absent := [name for name in names if name not in slots]:
+            self.recall(absent)
+            for name in absent:
+                if name not in slots:
+                    self.engine.add(name)
+        return list(map(slots.__getitem__, keys))
+
+    def _score(self, chosen: NDArray[np.bool_], schedule: Schedule) -> Scored:
+        work, where = self.engine.work, _where(chosen)
+        said = np.ascontiguousarray(work.said[: len(chosen)][where].transpose(1, 0, 2))
+        scored = Scored(
+            label=work.labels[: len(chosen)][where].copy(),
+            prediction=said[s.PREDICTION],
+            lower=said[s.LOWER],
+            upper=said[s.UPPER],
+            reactive=said[s.REACTIVE],
+            persistent=said[s.PERSISTENT],
+            likelihood=said[s.LIKELIHOOD],
+            memo=np.full((said.shape[1], 1), np.nan),
+            classes=len(self.schema.classes),
+        )
+        for name, tally in self.tallies.items():
+            own = scored
+            if tally.metric.reads() and schedule.memos:
+                memos = [(memo or {}).get(name, np.nan) for memo in schedule.memos]
+                own = scored._replace(memo=np.array(memos)[where, None])
+            try:
+                tally.add(own)
+            except Exception as error:
+                raise DriftdError(f"{self.blueprint.registry.blame(type(tally.metric))} raised {first_line(error)}") from error
+        return scored
+
+    def _alarms(self, i: int) -> Iterable[Alarm]:
+        operation, bits = self.engine.work.operations[i], int(self.engine.work.alarms[i])
+        for m, monitor in enumerate(self.engine.program.monitors):
+            if bits >> m & 1:
+                self.counts[f"alarm {monitor.name}"] += 1
+                yield Alarm(self.engine.names[operation[s.SLOT]], monitor.name, int(operation[s.ROW]))
+
+
+def _where(mask: NDArray[np.bool_]) -> slice | NDArray[np.intp]:
+    return slice(None) if mask.all() else np.flatnonzero(mask)

@@ -1,0 +1,73 @@
+"""The copies of a partition's models that a validator trains and tests."""
+
+import contextlib
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from driftd.contracts.evaluation import Validator
+from driftd.contracts.formats import Record
+from driftd.engine.structures import LEARN, PEEK, PREDICT
+from driftd.errors import BadRecordError
+from driftd.pipeline.blueprint import Blueprint
+from driftd.pipeline.join import Schedule, Terms
+from driftd.pipeline.tally import figures
+from driftd.pipeline.trainer import Trainer
+from driftd.records.reader import Batch, Reader
+from driftd.records.schema import Schema
+
+
+class Validation:
+    def __init__(self, blueprint: Blueprint, validator: Validator, schema: Schema, tests: Sequence[Record]) -> None:
+        self.validator, self._schema, self._tests = validator, schema, tests
+        window = validator.window() or len(tests)
+        self.horizon = "window" if window else "all"
+        self.copies = [Trainer(blueprint, blueprint.copy_program, schema, window or 1) for _ in range(validator.copies())]
+        self._reader = Reader(msgspec.structs.replace(blueprint.settings, time=None, id=None), schema)
+
+    def process(self, batch: Batch, terms: Terms, first: int) -> None:
+        """``first`` is the number of records that the partition accepted before this batch."""
+        count, test_file = len(batch.values), self.validator.test_file()
+        repeats, scored = self.validator.plan(np.arange(first, first + count))
+        every = test_file[1] if test_file else first + count + 1
+        start = 0
+        while start < count:
+            end = min(start + every - (first + start) % every, count)
+            rows = slice(start, end)
+            for c, copy in enumerate(self.copies):
+                own = Terms(terms.stamps[rows], repeats[rows, c], scored[rows, c], terms.memos and terms.memos[rows])
+                copy.process(batch.part(rows), own)
+                if (first + end) % every == 0:
+                    self._test(copy)
+            start = end
+
+    def _test(self, copy: Trainer) -> None:
+        """Score the test file on a copy as it stands, teaching it nothing."""
+        rows = []
+        for record in self._tests:
+            with contextlib.suppress(BadRecordError):
+                rows.append(self._reader.row(record, admit=False))
+        copy.recall({row.key for row in rows}.difference(copy.engine.slots))
+        rows = [row for row in rows if row.key in copy.engine.slots and not math.isnan(sum(row.label))]
+        for tally in copy.tallies.values():
+            tally.restore({})
+        if count := len(rows):
+            labels, zeros = np.array([row.label for row in rows], np.float64), np.zeros(count, np.int64)
+            batch = Batch(np.array([row.values for row in rows], np.float64), labels, np.full(count, math.inf))
+            keys, kinds = [row.key for row in rows], zeros + (PREDICT | LEARN | PEEK)
+            copy.run(batch, np.zeros(count), Schedule(kinds, keys, np.arange(count), 0, zeros, labels, zeros == 0, None))
+
+
+def summarise(validations: Sequence[Validation]) -> dict[str, Any]:
+    """Each figure's mean and standard deviation over the copies, each merged over the partitions."""
+    first = validations[0]
+    copies = [figures((v.copies[c].tallies for v in validations), first.horizon) for c in range(len(first.copies))]
+    found = {}
+    for name in copies[0]:
+        if values := [value for copy in copies if (value := copy[name]) is not None]:
+            spread = float(np.std(values, ddof=1)) if len(values) > 1 else None
+            found[name] = {"mean": float(np.mean(values)), "spread": spread}
+    return {"kind": first.validator.name, "copies": len(copies), "metrics": found}

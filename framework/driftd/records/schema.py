@@ -1,0 +1,174 @@
+"""What a partition has found out about its records: the kind of each field, categories and classes.
+
+It only ever grows, and only from accepted records, so a column or code keeps its meaning.
+"""
+
+import logging
+import math
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from driftd.contracts.plugin import Array
+from driftd.engine.layout import Feature
+from driftd.records.times import looks_like_date
+from driftd.records.values import MAX_FIELDS, MAX_TEXT, Values, as_text, show
+from driftd.settings import Settings
+
+log = logging.getLogger("driftd")
+
+MAX_CATEGORIES = 1000
+MAX_CLASSES = 1000
+_ALL_DISTINCT = 200
+"""A text field whose first so many values all differ is an id."""
+_UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12,}", re.IGNORECASE)
+_ID_NAME = re.compile(r"(.*[._ ])?(id|ID|uuid|index)|.*[a-z]Id|Unnamed: 0")
+_TIME_NAME = re.compile(r"(.*[._ ])?(time|timestamp|ts|date|datetime|epoch)|.*_at", re.IGNORECASE)
+
+
+class Column(msgspec.Struct, array_like=True):
+    name: str
+    categories: dict[str, int] | None
+    """None for a number."""
+    repeated: bool = False
+    """Whether it is known to be a category rather than an id."""
+
+
+class Found(msgspec.Struct):
+    """The part of a schema that is saved."""
+
+    columns: list[Column] = []
+    dropped: set[str] = set()
+    """Fields that were taken for ids or timestamps."""
+    classes: list[Any] = []
+    """Each as the input first spelled it."""
+    has_label: bool = False
+    has_time: bool = False
+
+
+class Schema:
+    def __init__(self, settings: Settings, reserved: Iterable[str], found: Found, said: set[str]) -> None:
+        """``reserved`` fields are no features. ``said`` holds what the worker has logged already."""
+        self.found, self.columns, self.classes = found, found.columns, found.classes
+        self.values = Values(settings.missing)
+        self._settings, self._said = settings, said
+        self._roles = {*settings.target, settings.key, settings.time, settings.id}
+        self._ignored = (*settings.ignore, *reserved)
+        self.class_codes = {as_text(label): code for code, label in enumerate(self.classes)}
+        self.places: dict[str, int] = {}
+        """Each known field's column, or -1 if it is no feature."""
+        for place, column in enumerate(self.columns):
+            self.places[column.name] = place if self.is_feature(column.name) else -1
+        self.over_limit = 0
+        self._reported = 0
+
+    def is_feature(self, name: str) -> bool:
+        if name in self._roles or _under(name, self._ignored):
+            return False
+        if self._settings.features:
+            return _under(name, self._settings.features)
+        return not (name in self.found.dropped and not _under(name, self._settings.categorical))
+
+    def skip(self, name: str) -> None:
+        if len(self.places) < 2 * MAX_FIELDS:
+            self.places[name] = -1
+
+    def admit(self, name: str, value: object) -> int:
+        """Decide a new field's kind from its first value. Returns its column, or -1."""
+        if len(self.columns) + len(self.found.dropped) >= MAX_FIELDS:
+            self._limit(f"more than {MAX_FIELDS} fields: further ones, such as {show(name)}, are left out")
+            return -1
+        chosen, forced = bool(self._settings.features), _under(name, self._settings.categorical)
+        if not forced and looks_like_date(value):
+            return self._drop(name, f"looks like a timestamp and is left out; to use it, give --time {show(name)}")
+        if not (forced or chosen) and _UUID.fullmatch(as_text(value)):
+            return self._drop(name, "looks like an id and is left out; see --id, --key and --categorical")
+        try:
+            self.values.number(value)
+            numeric = not forced
+        except ValueError:
+            numeric = False
+        if numeric and not chosen and (_ID_NAME.fullmatch(name) or _TIME_NAME.fullmatch(name)):
+            self._say(f"field {show(name)} is taken as a number; if it is an id or a timestamp, see --id, --key, --time and --ignore")
+        self.columns.append(Column(name, None if numeric else {}, forced))
+        self.places[name] = len(self.columns) - 1
+        return self.places[name]
+
+    def category(self, column: Column, text: str) -> float:
+        """The code of a category, which may be new; NaN past a limit."""
+        assert column.categories is not None
+        if (code := column.categories.get(text)) is not None:
+            column.repeated = True
+            return code
+        if len(column.categories) >= _ALL_DISTINCT and not column.repeated:
+            self.over_limit += 1
+            self._drop(column.name, "has a new value on every record and is left out from here on; see --id, --key and --categorical")
+            return math.nan
+        if len(column.categories) >= MAX_CATEGORIES or len(text) > MAX_TEXT:
+            limits = f"{MAX_CATEGORIES} categories of {MAX_TEXT} characters"
+            self._limit(f"field {show(column.name)} is past the limit of {limits}: such values count as missing")
+            return math.nan
+        return column.categories.setdefault(text, len(column.categories))
+
+    def add_class(self, text: str, spelling: object) -> int:
+        self.classes.append(spelling if type(spelling) in (str, int, float, bool) else _plain(spelling, text))
+        return self.class_codes.setdefault(text, len(self.class_codes))
+
+    def present(self, row: Array) -> list[Feature]:
+        """The features that a row sets, by name."""
+        features = [
+            (place, -1 if self.columns[place].categories is None else int(value))
+            for place, value in enumerate(row.tolist())
+            if value == value
+        ]
+        return sorted(features, key=lambda f: (self.columns[f[0]].name.casefold(), self.columns[f[0]].name))
+
+    def name(self, feature: Feature) -> tuple[str, str | None]:
+        """A feature's field and category."""
+        column = self.columns[feature[0]]
+        return column.name, None if column.categories is None else list(column.categories)[feature[1]]
+
+    def feature(self, name: str, category: str | None) -> Feature:
+        """The inverse of `name`, for a saved key; it may come from another partition's history."""
+        place = next((p for p, column in enumerate(self.columns) if column.name == name), len(self.columns))
+        if place == len(self.columns):
+            self.columns.append(Column(name, None if category is None else {}, True))
+            self.places[name] = place if self.is_feature(name) else -1
+        codes = self.columns[place].categories
+        return place, -1 if codes is None or category is None else codes.setdefault(category, len(codes))
+
+    def report(self) -> None:
+        """Log what the fields that appeared since the last call were taken as."""
+        new, self._reported = self.columns[self._reported :], len(self.columns)
+        for kind, numeric in ("numbers", True), ("categories", False):
+            names = [show(column.name) for column in new if (column.categories is None) == numeric]
+            if names:
+                more = f" and {len(names) - 20} more" if len(names) > 20 else ""
+                self._say(f"features taken as {kind}: {', '.join(names[:20])}{more}", logging.INFO)
+
+    def _drop(self, name: str, hint: str) -> int:
+        self._say(f"field {show(name)} {hint}")
+        self.found.dropped.add(name)
+        self.places[name] = -1
+        return -1
+
+    def _limit(self, message: str) -> None:
+        self.over_limit += 1
+        self._say(message, identity=message.partition(":")[0])
+
+    def _say(self, message: str, level: int = logging.WARNING, identity: str = "") -> None:
+        if (identity or message) not in self._said and len(self._said) < 200:
+            self._said.add(identity or message)
+            log.log(level, "%s", message)
+
+
+def _under(name: str, paths: Iterable[str]) -> bool:
+    return any(name == path or name.startswith(f"{path}.") for path in paths)
+
+
+def _plain(value: object, text: str) -> object:
+    """NumPy's scalars as Python's own; anything else as its text."""
+    item = getattr(value, "item", None)
+    return item() if item else text

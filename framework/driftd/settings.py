@@ -1,0 +1,126 @@
+"""The model options: what the command line, the configuration file and `Learner` all accept."""
+
+import math
+from typing import Annotated, Any, Literal, NamedTuple
+
+import msgspec
+
+from driftd.contracts.model import Track
+from driftd.contracts.plugin import seconds
+from driftd.errors import UsageError
+
+MESSAGE_KEY, MESSAGE_TIME = "@key", "@timestamp"
+
+_Count = Annotated[int, msgspec.Meta(ge=1)]
+_Length = str | float
+_COMMA_LISTS = ("target", "features", "ignore", "categorical")
+_LISTS = (*_COMMA_LISTS, "missing", "period", "drift", "evaluator", "plugin")
+
+
+class Delay(NamedTuple):
+    """Either so many of a key's records, or so many seconds."""
+
+    records: int
+    seconds: float
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    target: tuple[str, ...] = ("y",)
+    task: Literal["regression", "classification"] = "regression"
+    features: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
+    missing: tuple[str | float, ...] = ()
+    key: str | None = None
+    time: str | None = None
+    time_format: str | None = None
+    id: str | None = None
+    label_delay: _Length = 0
+    label_timeout: _Length | None = None
+    max_waiting: _Count | None = None
+    max_keys: _Count = 100_000
+    key_expiry: _Length | None = None
+    period: tuple[_Length, ...] = ()
+    model: str = "auto"
+    step: str | None = None
+    drift: tuple[str, ...] = ()
+    proxy: str | int | None = None
+    weighter: str | None = None
+    tracks: tuple[Track, ...] = ()
+    raw: bool = False
+    evaluator: tuple[str, ...] = ()
+    validation: str | None = None
+    eval_window: Annotated[int, msgspec.Meta(ge=1, le=1_000_000)] = 1000
+    eval_fading: Annotated[float, msgspec.Meta(gt=0, le=1)] = 0.999
+    format: str | None = None
+    plugin: tuple[str, ...] = ()
+    interpret: bool = False
+
+    @staticmethod
+    def of(options: dict[str, Any], source: str = "") -> "Settings":
+        """Check options as a user gave them. A lone value stands for a list of one."""
+        options = dict(options)
+        for name in set(_LISTS).intersection(options):
+            values = options[name] if isinstance(options[name], list | tuple) else [options[name]]
+            if name in _COMMA_LISTS and isinstance(options[name], str):
+                values = [part.strip() for part in options[name].split(",")]
+            options[name] = values
+        try:
+            return msgspec.convert(msgspec.to_builtins(options), Settings)
+        except (msgspec.ValidationError, TypeError) as error:
+            raise UsageError(f"{source}{error}".replace("`$.", "`")) from None
+
+    @property
+    def classify(self) -> bool:
+        return self.task == "classification"
+
+    def check(self) -> None:
+        if not all(self.target) or not self.target:
+            raise UsageError("--target needs the name of a field")
+        if self.classify and len(self.target) > 1:
+            raise UsageError("classification takes one --target")
+        roles = [*self.target, *filter(None, (self.key, self.time, self.id))]
+        if twice := {name for name in self.target if roles.count(name) > 1} | set(self.features) & set(self.target):
+            raise UsageError(f"the target {min(twice)!r} is also given another role")
+
+    @property
+    def delay(self) -> Delay:
+        length, is_duration = self._length("label-delay", self.label_delay)
+        if not is_duration and length != int(length):
+            raise UsageError(f"--label-delay {self.label_delay}: give whole records, or a duration such as 90s")
+        return Delay(0, length) if is_duration else Delay(int(length), 0.0)
+
+    @property
+    def periods(self) -> tuple[float, ...]:
+        return tuple(self._span("period", period) for period in self.period)
+
+    @property
+    def timeout(self) -> float:
+        if self.label_timeout is None:
+            return max(90 * 86400.0, 10 * self.delay.seconds) if self.time else 1e7
+        return self._span("label-timeout", self.label_timeout)
+
+    @property
+    def expiry(self) -> float:
+        return math.inf if self.key_expiry is None else self._span("key-expiry", self.key_expiry)
+
+    def _span(self, option: str, value: _Length) -> float:
+        """A length on the stream's clock, which counts seconds with --time and records without."""
+        length, is_duration = self._length(option, value)
+        if self.time and not is_duration:
+            raise UsageError(f"--{option} {value}: with --time, give a duration such as {value}s or {value}h")
+        if not length:
+            raise UsageError(f"--{option} must be more than 0")
+        return length
+
+    def _length(self, option: str, value: _Length) -> tuple[float, bool]:
+        duration = seconds(str(value))
+        if duration is not None and not self.time:
+            raise UsageError(f"--{option} {value} is a duration, which needs --time")
+        try:
+            length = float(value) if duration is None else duration
+        except ValueError:
+            length = math.nan
+        if not 0 <= length < math.inf:
+            raise UsageError(f"--{option} {value}: give a number, or a duration such as 90s, 15m, 6h or 7d")
+        return length, duration is not None

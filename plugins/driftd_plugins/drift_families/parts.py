@@ -1,0 +1,31 @@
+"""What the families that learn from surprises share.
+
+Each keeps one component of θ, credits it with a share of the proxy's surprise, and moves θ by the
+change in that component. Several on one track therefore add up, as in exponential smoothing.
+"""
+
+from typing import Any, Literal
+
+from driftd import Proxy, kernel
+
+Scope = Literal["all", "level"]
+"""Whether every parameter drifts, or only the intercept."""
+
+
+def columns(family: Any, shape: Any) -> int:
+    return 1 if family.scope == "level" else int(shape.features)
+
+
+@kernel
+def level_surprise(proxy: Proxy, output: int) -> float:
+    """The surprise in what is predicted for typical features."""
+    total = 0.0
+    for j in range(len(proxy.center)):
+        total += proxy.surprise[output, j] * proxy.center[j]
+    return total
+
+
+@kernel
+def is_settling(proxy: Proxy) -> bool:
+    """The first corrections find θ rather than follow it, and say nothing of drift."""
+    return proxy.count < 8 + 3 * min(len(proxy.center), 64)

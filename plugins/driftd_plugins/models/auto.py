@@ -1,0 +1,3 @@
+from driftd import Model, Request, Track
+def auto(request): return Model((Track("kalman"),), "fixed-share")
+def reactive(request): return Model((Track("kalman"),), "fixed-share")

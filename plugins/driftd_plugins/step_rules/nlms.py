@@ -1,0 +1,26 @@
+from driftd import Array, Example, StepRule, kernel
+from driftd_plugins._checks import require
+from driftd_plugins.step_rules.losses import Loss, add_outer, to_residuals
+
+
+class Nlms(StepRule):
+    """Normalised least mean squares, θ ← θ − η∇f / ‖x‖²: a gradient step that is stable at any width.
+
+    Under squared loss each step removes the share η of that record's error.
+    """
+
+    name = "nlms"
+    shared = True
+    rate: float = 0.2
+    loss: Loss = "auto"
+
+    def __post_init__(self) -> None:
+        require(self.rate > 0, "rate must be positive")
+
+    @kernel
+    def step(self, theta: Array, scores: Array, example: Example) -> None:
+        to_residuals(self.loss, scores, example)
+        squares = 0.0
+        for j in range(len(example.x)):
+            squares += example.x[j] * example.x[j]
+        add_outer(theta, self.rate / squares, scores, example.x)

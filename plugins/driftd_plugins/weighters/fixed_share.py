@@ -1,0 +1,29 @@
+import math
+
+from driftd import Array, Feedback, Weighter, kernel
+from driftd_plugins._checks import require
+
+
+class FixedShare(Weighter):
+    """Fixed Share (Herbster & Warmuth, 1998): w ← (1 − s)·w·exp(−η·loss) / Z + s / n.
+
+    The share s lets a track that was bad take over again. η is ``rate`` / √(1 + delay), since late
+    labels repeat the same news many times before the weights can respond.
+    """
+
+    name = "fixed-share"
+    rate: float = 0.5
+    share: float = 1e-4
+
+    def __post_init__(self) -> None:
+        require(0 < self.rate <= 10 and 0 <= self.share <= 1, "rate must be in (0, 10] and share in [0, 1]")
+
+    @kernel
+    def update(self, weights: Array, feedback: Feedback) -> None:
+        rate, total = self.rate / math.sqrt(1 + feedback.delay), 0.0
+        for i in range(len(weights)):
+            weights[i] *= math.exp(-rate * feedback.losses[i])
+            total += weights[i]
+        keep, even = (1 - self.share) / total, self.share / len(weights)
+        for i in range(len(weights)):
+            weights[i] = keep * weights[i] + even
