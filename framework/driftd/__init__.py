@@ -4,12 +4,11 @@ These names and those of `driftd.testing` are the public API. They load on first
 the command line quick to start.
 """
 
-import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from driftd.contracts.evaluation import Metric, Monitor, Outcome, Scored, Validator
-    from driftd.contracts.formats import Format
+    from driftd.contracts.formats import Format, Messages
     from driftd.contracts.hooks import hookimpl
     from driftd.contracts.learning import DriftFamily, Example, Feedback, Proxy, Span, StepRule, Weighter
     from driftd.contracts.model import Model, Request, Track
@@ -27,6 +26,7 @@ __all__ = [
     "Feedback",
     "Format",
     "Learner",
+    "Messages",
     "Metric",
     "Model",
     "Monitor",
@@ -45,16 +45,10 @@ __all__ = [
     "kernel",
 ]
 
-_HOMES = (
-    "errors",
-    *(f"contracts.{name}" for name in ("plugin", "learning", "evaluation", "formats", "model", "hooks")),
-    "pipeline.learner",
-)
-
 if not TYPE_CHECKING:
+    from driftd._lazy import exporter
 
-    def __getattr__(name):
-        if name not in __all__:
-            raise AttributeError(f"module 'driftd' has no attribute {name!r}")
-        modules = (importlib.import_module(f"driftd.{home}") for home in _HOMES)
-        return next(getattr(module, name) for module in modules if hasattr(module, name))
+    _CONTRACTS = ("plugin", "learning", "evaluation", "formats", "model", "hooks")
+    __getattr__ = exporter(
+        __all__, ["errors", *(f"contracts.{name}" for name in _CONTRACTS), "pipeline.learner"]
+    )

@@ -13,8 +13,8 @@ MESSAGE_KEY, MESSAGE_TIME = "@key", "@timestamp"
 
 _Count = Annotated[int, msgspec.Meta(ge=1)]
 _Length = str | float
-_COMMA_LISTS = ("target", "features", "ignore", "categorical")
-_LISTS = (*_COMMA_LISTS, "missing", "period", "drift", "evaluator", "plugin")
+COMMA_LISTS = ("target", "features", "ignore", "categorical")
+_LISTS = (*COMMA_LISTS, "missing", "period", "drift", "evaluator", "plugin")
 
 
 class Delay(NamedTuple):
@@ -38,7 +38,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     label_delay: _Length = 0
     label_timeout: _Length | None = None
     max_waiting: _Count | None = None
-    max_keys: _Count = 100_000
+    max_keys: _Count = 50_000
+    max_rejected: Annotated[float, msgspec.Meta(gt=0, le=1)] = 0.95
     key_expiry: _Length | None = None
     period: tuple[_Length, ...] = ()
     model: str = "auto"
@@ -62,13 +63,17 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
         options = dict(options)
         for name in set(_LISTS).intersection(options):
             values = options[name] if isinstance(options[name], list | tuple) else [options[name]]
-            if name in _COMMA_LISTS and isinstance(options[name], str):
+            if name in COMMA_LISTS and isinstance(options[name], str):
                 values = [part.strip() for part in options[name].split(",")]
             options[name] = values
         try:
             return msgspec.convert(msgspec.to_builtins(options), Settings)
         except (msgspec.ValidationError, TypeError) as error:
             raise UsageError(f"{source}{error}".replace("`$.", "`")) from None
+
+    @property
+    def time_pattern(self) -> str | None:
+        return "epoch-ms" if self.time == MESSAGE_TIME else self.time_format
 
     @property
     def classify(self) -> bool:
@@ -80,14 +85,18 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
         if self.classify and len(self.target) > 1:
             raise UsageError("classification takes one --target")
         roles = [*self.target, *filter(None, (self.key, self.time, self.id))]
-        if twice := {name for name in self.target if roles.count(name) > 1} | set(self.features) & set(self.target):
+        if twice := {name for name in self.target if roles.count(name) > 1} | set(self.features) & set(
+            self.target
+        ):
             raise UsageError(f"the target {min(twice)!r} is also given another role")
 
     @property
     def delay(self) -> Delay:
         length, is_duration = self._length("label-delay", self.label_delay)
         if not is_duration and length != int(length):
-            raise UsageError(f"--label-delay {self.label_delay}: give whole records, or a duration such as 90s")
+            raise UsageError(
+                f"--label-delay {self.label_delay}: give whole records, or a duration such as 90s"
+            )
         return Delay(0, length) if is_duration else Delay(int(length), 0.0)
 
     @property

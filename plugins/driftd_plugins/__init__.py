@@ -2,7 +2,18 @@
 
 from collections.abc import Callable
 
-from driftd import DriftFamily, Format, Metric, Model, Monitor, Request, StepRule, Validator, Weighter, hookimpl
+from driftd import (
+    DriftFamily,
+    Format,
+    Metric,
+    Model,
+    Monitor,
+    Request,
+    StepRule,
+    Validator,
+    Weighter,
+    hookimpl,
+)
 from driftd_plugins.drift_families.acceleration import Acceleration
 from driftd_plugins.drift_families.dynamics import Dynamics
 from driftd_plugins.drift_families.fixed import Fixed
@@ -21,6 +32,10 @@ from driftd_plugins.evaluators.holdout import Holdout
 from driftd_plugins.evaluators.page_hinkley import PageHinkley
 from driftd_plugins.evaluators.regression import R2, Coverage, Mae, RelativeMae, Rmse
 from driftd_plugins.evaluators.regret import Regret
+from driftd_plugins.formats.csv import Csv
+from driftd_plugins.formats.json import Json
+from driftd_plugins.formats.parquet import Parquet
+from driftd_plugins.formats.registered import Avro, JsonSchema, Protobuf
 from driftd_plugins.models.auto import auto, reactive
 from driftd_plugins.models.paper import amgd, gd, ttmp, ttnd
 from driftd_plugins.step_rules.adam import Adam
@@ -28,6 +43,7 @@ from driftd_plugins.step_rules.adversarial import Adversarial
 from driftd_plugins.step_rules.class_means import ClassMeans
 from driftd_plugins.step_rules.gradient import Gradient
 from driftd_plugins.step_rules.ideal import Ideal
+from driftd_plugins.step_rules.jump_kalman import JumpKalman
 from driftd_plugins.step_rules.kalman import Kalman
 from driftd_plugins.step_rules.mirror import Mirror
 from driftd_plugins.step_rules.nlms import Nlms
@@ -38,7 +54,7 @@ from driftd_plugins.weighters.ml_poly import MlPoly
 
 @hookimpl
 def register_step_rules() -> list[type[StepRule]]:
-    return [Gradient, Nlms, Adam, Mirror, Kalman, ClassMeans, Ideal, Adversarial]
+    return [Gradient, Nlms, Adam, Mirror, Kalman, JumpKalman, ClassMeans, Ideal, Adversarial]
 
 
 @hookimpl
@@ -54,7 +70,19 @@ def register_weighters() -> list[type[Weighter]]:
 @hookimpl
 def register_evaluators() -> list[type[Metric | Monitor | Validator]]:
     return [
-        *(Mae, Rmse, R2, RelativeMae, Coverage, Accuracy, Kappa, KappaTemporal, LogLoss, AnticipationGain, Regret),
+        *(
+            Mae,
+            Rmse,
+            R2,
+            RelativeMae,
+            Coverage,
+            Accuracy,
+            Kappa,
+            KappaTemporal,
+            LogLoss,
+            AnticipationGain,
+            Regret,
+        ),
         *(Conformal, Adwin, PageHinkley),
         *(Holdout, Cross, Split, Bootstrap),
     ]
@@ -67,4 +95,4 @@ def register_models() -> list[Callable[[Request], Model]]:
 
 @hookimpl
 def register_formats() -> list[type[Format]]:
-    return []
+    return [Json, Csv, Parquet, Avro, JsonSchema, Protobuf]

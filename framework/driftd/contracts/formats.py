@@ -1,30 +1,31 @@
 """The plugins that turn bytes into records."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import IO, Any, ClassVar, NamedTuple
 
 from driftd.contracts.plugin import Plugin
 from driftd.errors import BadRecordError
 
 Record = dict[str, Any]
-MAX_RECORD_BYTES = 8 << 20
 
 
-class Message(NamedTuple):
-    """A Kafka message, exactly as the broker holds it."""
+class Messages(NamedTuple):
+    """A batch from a topic or a recording. Tombstones and oversized values are already left out."""
 
-    topic: str
-    partition: int
-    offset: int
-    timestamp: int
-    key: bytes | None
-    value: bytes | None
-    headers: list[tuple[str, bytes | None]] | None
+    values: Sequence[bytes]
+    headers: Sequence[Any]
+    """Each message's list of names and values, or None. Empty unless the format asks for them."""
+    schemas: dict[str, str]
+    """Look here before fetching anything, and put here what is fetched: recordings keep it."""
+    properties: Mapping[str, str]
+    """The client properties that begin with ``schema.registry.``, less that prefix."""
 
 
 class Format(Plugin):
     """Reads files, messages or both. A bad record becomes a `BadRecordError` in its place."""
 
+    most_bytes: ClassVar[int] = 8 << 20
+    """The limit on the size of a record."""
     suffixes: ClassVar[tuple[str, ...]] = ()
     """The file endings that choose this format."""
     typed: ClassVar[bool] = True
@@ -36,15 +37,6 @@ class Format(Plugin):
         """Stream a file as batches of line numbers and records. Raise `DriftdError` to stop."""
         raise NotImplementedError
 
-    def decode(
-        self,
-        values: Sequence[bytes],
-        headers: Sequence[list[tuple[str, bytes | None]] | None],
-        schemas: dict[str, str],
-    ) -> list[Record | BadRecordError]:
-        """Decode message values.
-
-        Look in ``schemas`` before fetching anything, and put there whatever is fetched: a
-        recording keeps it, so that it decodes offline.
-        """
+    def decode(self, messages: Messages) -> list[Record | BadRecordError]:
+        """Decode each value. Raise `DriftdError` to stop, as when a registry is down."""
         raise NotImplementedError

@@ -181,7 +181,9 @@ def _set(context, builder, signature, arguments, name):
         raise TypeError(f"{name} is an option, and only state can be assigned")
     if field.detail:
         target = _get(context, builder, frame_type, frame, name)
-        context.compile_internal(builder, _assign, types.none(_type_of(frame_type, field), value_type), [target, value])
+        context.compile_internal(
+            builder, _assign, types.none(_type_of(frame_type, field), value_type), [target, value]
+        )
     else:
         value = context.cast(builder, value, value_type, types.float64)
         builder.store(value, builder.inttoptr(address, _DOUBLE.as_pointer()))
@@ -212,7 +214,10 @@ def _position(_, choice):
 @intrinsic
 def _copy_block(_, target, source):
     def build(context, builder, signature, arguments):
-        to, of = (make_array(kind)(context, builder, value) for kind, value in zip(signature.args, arguments, strict=True))
+        to, of = (
+            make_array(kind)(context, builder, value)
+            for kind, value in zip(signature.args, arguments, strict=True)
+        )
         cgutils.raw_memcpy(builder, to.data, of.data, of.nitems, 8)
 
     return types.none(target, source), build

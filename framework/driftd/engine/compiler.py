@@ -97,8 +97,7 @@ def _short_loops() -> Iterator[None]:
     create = llvm.create_pass_builder
 
     def create_plain(machine: object, options: Any) -> Any:
-        options.loop_unrolling = options.loop_interleaving = False
-        options.loop_vectorization = bool(int(__import__("os").environ.get("VEC", 0)))
+        options.loop_unrolling = options.loop_vectorization = False
         return create(machine, options)
 
     llvm.create_pass_builder = create_plain

@@ -173,5 +173,7 @@ class Mount:
         bound._arrays = self.arrays(row)
         vars(bound).update({name: place.view(row) for name, place in self._rows.items()})
         for name, mounts in self._parts.items():
-            setattr(bound, name, [m.bind(row) for m in mounts] if isinstance(mounts, list) else mounts.bind(row))
+            setattr(
+                bound, name, [m.bind(row) for m in mounts] if isinstance(mounts, list) else mounts.bind(row)
+            )
         return bound

@@ -11,7 +11,7 @@ from driftd.engine.structures import FAMILY_END, FAMILY_START, RULE_END, RULE_ST
 _OUTLIER = 10.0
 """A label further than this many spreads from the prediction is cut back."""
 _DIVERGED = 50.0
-"""A track that answers further than this many spreads from the labels' center has diverged."""
+"""A track that answers further than this many scales from the labels' center has diverged."""
 _YOUNG = 64
 
 
@@ -29,15 +29,10 @@ def read_features(key: Key, values: Array) -> None:
 
 
 @kernel
-def spread(key: Key, output: int) -> float:
-    return key.labels.scale[output] + key.noise[output]  # type: ignore[no-any-return]
-
-
-@kernel
 def has_diverged(key: Key, scores: Array) -> bool:
     for output in range(len(scores)):
         center = key.labels.center[output]
-        limit = 1e9 if key.classify else _DIVERGED * spread(key, output) + 1e-9 * abs(center)
+        limit = 1e9 if key.classify else _DIVERGED * key.labels.scale[output] + 1e-9 * abs(center)
         if not abs(scores[output] - center) <= limit:
             return True
     return False
@@ -114,7 +109,7 @@ def take_in(key: Key, values: Array) -> None:
 def tame_label(key: Key, output: int) -> None:
     """Cut back an outlier. The third in a row is a new level, and every track jumps to it."""
     expected = key.scores[len(key.wiring), output]
-    error, limit = key.target[output] - expected, _OUTLIER * spread(key, output)
+    error, limit = key.target[output] - expected, _OUTLIER * (key.labels.scale[output] + key.noise[output])
     if abs(error) <= limit or not key.labels.scale[output] or key.clock.labels < 8:
         key.streak[output] = 0.0
     elif key.streak[output] < 2:

@@ -53,7 +53,11 @@ def run(work: Work, start: int, stop: int) -> int:
             stub = work.ticket_stub[ticket]
             stub[TIME], stub[BORN], stub[LABELS] = time, key.born, key.clock.labels
             stub[FEATURES], stub[OUTPUTS] = len(key.x), len(key.y)
-        if kind & LEARN and not kind & PREDICT and not (key.records and work.ticket_stub[ticket, BORN] == key.born):
+        if (
+            kind & LEARN
+            and not kind & PREDICT
+            and not (key.records and work.ticket_stub[ticket, BORN] == key.born)
+        ):
             work.alarms[i] = -1
             continue
 

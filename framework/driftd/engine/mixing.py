@@ -8,7 +8,6 @@ from driftd.engine.structures import Ensemble, Key
 
 WORST_LOSS = 50.0
 _MEMORY = 64.0
-_LEAST_PROBABILITY = 1e-4
 
 
 @kernel
@@ -42,21 +41,18 @@ def mix_parameters(key: Key, thetas: Array) -> None:
 
 @kernel
 def reweigh(key: Key, scores: Array, outputs: int) -> None:
-    """Turn what each track predicted into a loss on a steady scale, and update the weights."""
+    """Turn what each track predicted into a squared error (for classes, the Brier score) on a steady scale, and update the weights."""
     losses, running, mix = key.losses, key.running_loss, len(key.losses) - 1
     rate = 1 / min(key.clock.labels - key.clock.delay, _MEMORY) if running[mix] else 1.0
     for track in range(mix + 1):
         total = 0.0
         for output in range(outputs):
-            if key.classify:
-                total += key.target[output] * scores[track, output]
-            else:
-                error = (key.target[output] - scores[track, output]) * (key.labels.inverse[output] or 1.0)
-                total += error * error
-        losses[track] = -math.log(min(total + _LEAST_PROBABILITY, 1.0)) if key.classify else total
+            error = (key.target[output] - scores[track, output]) * (key.labels.inverse[output] or 1.0)
+            total += error * error
+        losses[track] = total
         if math.isfinite(losses[track]):
             running[track] += rate * (losses[track] - running[track])
-    unit = 2.0 if key.classify else 1 / max(running[mix], 1e-300)
+    unit = 4.0 if key.classify else 1 / max(running[mix], 1e-300)
     for track in range(mix + 1):
         losses[track] = losses[track] * unit if losses[track] * unit < WORST_LOSS else WORST_LOSS
     for ensemble in (key.ensemble, key.reactive):

@@ -87,12 +87,20 @@ def observe(key: Key, span: Span) -> None:
     """Show each drift family the step that its proxy has just made."""
     previous, before, after, surprise = key.previous, key.before, key.theta, key.surprise
     for track in range(len(key.wiring)):
-        first, end, p = key.wiring[track, FIRST_FAMILY], key.wiring[track, END_FAMILY], key.wiring[track, PROXY]
+        first, end, p = (
+            key.wiring[track, FIRST_FAMILY],
+            key.wiring[track, END_FAMILY],
+            key.wiring[track, PROXY],
+        )
         if first == end:
             continue
         for o in range(surprise.shape[0]):
             for j in range(surprise.shape[1]):
-                surprise[o, j] = (after[p, o, j] - before[track, o, j]) - (previous[p, o, j] - previous[track, o, j])
-        proxy = Proxy(previous[p], before[p], after[p], surprise, key.clock.labels, key.inputs.center, key.inputs.scale)
+                surprise[o, j] = (after[p, o, j] - before[track, o, j]) - (
+                    previous[p, o, j] - previous[track, o, j]
+                )
+        proxy = Proxy(
+            previous[p], before[p], after[p], surprise, key.clock.labels, key.inputs.center, key.inputs.scale
+        )
         for family in range(first, end):
             key.families[family].observe(proxy, span)

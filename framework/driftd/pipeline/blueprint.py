@@ -1,5 +1,6 @@
 """From settings to the plugins and compiled programs that every partition shares."""
 
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -17,7 +18,9 @@ _MAX_MONITORS = 32
 
 
 class Blueprint:
-    def __init__(self, settings: Settings, registry: Registry | None = None, *, evaluate: bool = True) -> None:
+    def __init__(
+        self, settings: Settings, registry: Registry | None = None, *, evaluate: bool = True
+    ) -> None:
         """Without ``evaluate``, no evaluator runs."""
         settings.check()
         self.settings, self.registry = settings, registry or Registry(settings.plugin)
@@ -33,13 +36,32 @@ class Blueprint:
         if len(validators) > 1 or len(self.monitors) > _MAX_MONITORS:
             raise UsageError(f"at most one validation and {_MAX_MONITORS} monitors can run at once")
         self.validator = validators[0] if validators else None
-        self.program = self._program(self.monitors, compare=bool(self.metrics))
-        self.copy_program = self._program([], compare=False) if self.validator else self.program
+
+    @cached_property
+    def program(self) -> Program:
+        """Compiled on first use, so that every mistake in the options is reported before that wait."""
+        return self._program(self.monitors, compare=bool(self.metrics))
+
+    @cached_property
+    def copy_program(self) -> Program:
+        return self._program([], compare=False)
+
+    def compile(self) -> None:
+        """Do now what would otherwise hold up the first record."""
+        _ = self.program, self.validator and self.copy_program
+
+    def habits(self) -> dict[str, Any]:
+        """What may change under a saved model, though the user should hear of it."""
+        names = ("features", "ignore", "categorical", "missing", "id", "label_delay")
+        return {
+            name.replace("_", "-"): str(msgspec.to_builtins(getattr(self.settings, name))) for name in names
+        }
 
     def identity(self) -> dict[str, Any]:
         """What must be the same for a saved model to go on learning."""
         settings = self.settings
         return {
+            "model": settings.model,
             "target": list(settings.target),
             "task": settings.task,
             "key": settings.key,
@@ -59,7 +81,9 @@ class Blueprint:
             model: Model = self.registry.find("model", settings.model).plugin(request)
         except ValueError as error:
             raise UsageError(f"model {settings.model}: {error}") from None
-        changes = {name: value for name in ("step", "proxy") if (value := getattr(settings, name)) is not None}
+        changes = {
+            name: value for name in ("step", "proxy") if (value := getattr(settings, name)) is not None
+        }
         tracks = tuple(msgspec.structs.replace(track, **changes) for track in settings.tracks or model.tracks)
         return Model(tracks, model.weighter)
 
@@ -79,7 +103,9 @@ class Blueprint:
                 spellings += [
                     f"{offer.package}/{offer.name}"
                     for offer in self.registry.offers
-                    if offer.kind == "evaluator" and offer.plugin.default and self.settings.task in offer.plugin.tasks
+                    if offer.kind == "evaluator"
+                    and offer.plugin.default
+                    and self.settings.task in offer.plugin.tasks
                 ]
             else:
                 spellings.append(spelling)

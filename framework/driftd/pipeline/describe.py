@@ -24,6 +24,8 @@ class Description(NamedTuple):
     speed: float
     """The length of ``drift`` in standard units."""
     weights: Array
+    error: float
+    """The recent mean absolute error or, for classes, Brier score."""
 
 
 def describe(trainer: Trainer, name: str) -> Description:
@@ -50,6 +52,7 @@ def describe(trainer: Trainer, name: str) -> Description:
         pace=pace,
         speed=float(speed),
         weights=weights,
+        error=float(key.running_loss[-1] if engine.program.classify else key.noise.mean()),
     )
 
 

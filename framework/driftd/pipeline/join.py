@@ -58,6 +58,7 @@ class Join:
         self._latest: dict[str, float] = {}
         self._operations: list[tuple[object, ...]] = []
         self._spent: list[int] = []
+        self._now = 0.0
 
     @property
     def waiting(self) -> int:
@@ -74,12 +75,17 @@ class Join:
         labelled = ~np.isnan(batch.labels).any(axis=1)
         if batch.ids is None and not any(self._delay) and not self._held:
             kinds, rows = PREDICT + LEARN * labelled, np.arange(len(labelled))
-            return Schedule(kinds, batch.keys, rows, 0, terms.repeats, batch.labels, terms.scored, terms.memos)
+            return Schedule(
+                kinds, batch.keys, rows, 0, terms.repeats, batch.labels, terms.scored, terms.memos
+            )
 
         while self._spent:
             self._engine.return_ticket(self._spent.pop())
         count, self._operations = len(labelled), []
-        labels = [label if has else None for label, has in zip(batch.labels.tolist(), labelled.tolist(), strict=True)]
+        labels = [
+            label if has else None
+            for label, has in zip(batch.labels.tolist(), labelled.tolist(), strict=True)
+        ]
         columns = (
             batch.keys or [""] * count,
             batch.ids or [None] * count,
@@ -89,15 +95,17 @@ class Join:
             *(column.tolist() for column in terms[:3]),
             terms.memos or [None] * count,
         )
-        for row, (key, id_, label, bare, time, stamp, repeats, scored, memos) in enumerate(zip(*columns, strict=True)):
-            wanted = None
+        for row, (key, id_, label, bare, time, stamp, repeats, scored, memos) in enumerate(
+            zip(*columns, strict=True)
+        ):
+            wanted, self._now = None, stamp
             if id_ is not None:
                 self._expire(stamp)
                 if label and (bare or id_ in self._waiting):
                     self._late_label(row, id_, label, stamp)
                     continue
                 label, wanted = self._label_by_id(id_, label, stamp)
-            record = Entry(Role.WAITING, wanted, stamp, key, label, 0, repeats, scored, memos)
+            record = Entry(Role.WAITING, wanted, stamp, key, label, 0, repeats, scored, memos, stamp)
             self._record(row, record, time)
         return Schedule(*(zip(*self._operations, strict=True) if self._operations else [()] * 8))  # type: ignore[arg-type]
 
@@ -149,7 +157,9 @@ class Join:
             del self._by_key[entry.key], self._latest[entry.key]
         self._drop(entry)
 
-    def _label_by_id(self, id_: str, label: list[float] | None, stamp: float) -> tuple[list[float] | None, str | None]:
+    def _label_by_id(
+        self, id_: str, label: list[float] | None, stamp: float
+    ) -> tuple[list[float] | None, str | None]:
         """A record's label, if it has one to learn; and its id, if it must wait for one."""
         if (early := self._early.get(id_)) is not None:
             self.ledger.remove(early)
@@ -195,6 +205,7 @@ class Join:
         self.ledger.remove(record)
         if record.ticket:
             self._operate(LEARN, row, record)
+            self.counts["waited_ms"] += round(1000 * max(0.0, self._now - record.arrived))
             self._spent.append(record.ticket)
 
     def _drop(self, entry: Entry) -> None:
@@ -209,7 +220,9 @@ class Join:
 
     def _operate(self, kind: int, row: int, record: Entry) -> None:
         label = record.label if kind & LEARN else self._no_label
-        self._operations.append((kind, record.key, row, record.ticket, record.repeats, label, record.scored, record.memos))
+        self._operations.append(
+            (kind, record.key, row, record.ticket, record.repeats, label, record.scored, record.memos)
+        )
 
 
 def _oldest(queue: dict[str | int, Entry]) -> Entry:

@@ -30,6 +30,8 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
     repeats: int = 1
     scored: bool = True
     memos: dict[str, float] | None = None
+    arrived: float = 0.0
+    """The partition's clock when the record came."""
     number: int = 0
 
 

@@ -31,6 +31,8 @@ class Results(NamedTuple):
     said: Array
     probabilities: Array
     scored: Scored | None
+    scored_slots: NDArray[np.int64]
+    """The key of each of those labels, until the engine next runs."""
     alarms: list[Alarm]
 
 
@@ -58,7 +60,9 @@ class Trainer:
         operations, kinds = work.operations[:count], np.array(schedule.kinds, np.int64)
         if count:
             work.labels[:count] = schedule.labels
-            for column, values in enumerate((kinds, slots, schedule.rows, schedule.tickets, schedule.repeats)):
+            for column, values in enumerate(
+                (kinds, slots, schedule.rows, schedule.tickets, schedule.repeats)
+            ):
                 operations[:, column] = values
         self.engine.run(count)
 
@@ -73,6 +77,7 @@ class Trainer:
             said[predicted].copy(),
             work.probabilities[:count][predicted].copy(),
             self._score(scored, schedule) if self.tallies and scored.any() else None,
+            operations[_where(scored), s.SLOT],
             [alarm for i in np.flatnonzero(alarms > 0) for alarm in self._alarms(i)],
         )
 
@@ -109,7 +114,9 @@ class Trainer:
             try:
                 tally.add(own)
             except Exception as error:
-                raise DriftdError(f"{self.blueprint.registry.blame(type(tally.metric))} raised {first_line(error)}") from error
+                raise DriftdError(
+                    f"{self.blueprint.registry.blame(type(tally.metric))} raised {first_line(error)}"
+                ) from error
         return scored
 
     def _alarms(self, i: int) -> Iterable[Alarm]:

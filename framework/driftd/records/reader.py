@@ -58,7 +58,14 @@ class Batch:
 
     def part(self, rows: slice) -> "Batch":
         keys, ids = self.keys and self.keys[rows], self.ids and self.ids[rows]
-        return Batch(self.values[rows], self.labels[rows], self.times[rows], keys, ids, label_only=self.label_only[rows])
+        return Batch(
+            self.values[rows],
+            self.labels[rows],
+            self.times[rows],
+            keys,
+            ids,
+            label_only=self.label_only[rows],
+        )
 
 
 class Reader:
@@ -93,7 +100,9 @@ class Reader:
                 if place is None or (place >= 0 and schema.columns[place].categories is not None):
                     later.append((name, value))
                 elif place >= 0:
-                    plain = type(value) is float and -LARGEST <= value <= LARGEST and not self._values.sentinels
+                    plain = (
+                        type(value) is float and -LARGEST <= value <= LARGEST and not self._values.sentinels
+                    )
                     numbers[place] = value if plain else self._values.number(value)
             label, new_class = [], None
             for name in settings.target:
@@ -112,7 +121,7 @@ class Reader:
             name = settings.time
             time = self._time(record.get(name), optional) if name else math.nan
             for name, value in later:
-                if name not in schema.places and isinstance(value, int | float) and schema.is_feature(name):
+                if name not in schema.places and schema.must_be_number(name, value):
                     self._values.number(value)
         except ValueError as error:
             raise BadRecordError(f"field {show(name)}: {error}") from None
@@ -150,11 +159,15 @@ class Reader:
                 return self._values.number(value)
             except ValueError as error:
                 if isinstance(value, str) and not schema.found.has_label:
-                    raise MismatchError(f"the label {error}; for classes, give --task classification") from None
+                    raise MismatchError(
+                        f"the label {error}; for classes, give --task classification"
+                    ) from None
                 raise
         text = self._identity(value)
         if text is not None and text not in schema.class_codes and len(schema.classes) >= MAX_CLASSES:
-            raise ValueError(f"{show(value)} would be class number {MAX_CLASSES + 1}, which is past the limit")
+            raise ValueError(
+                f"{show(value)} would be class number {MAX_CLASSES + 1}, which is past the limit"
+            )
         return math.nan if text is None else schema.class_codes.get(text, -1)
 
     def _identity(self, value: object) -> str | None:
@@ -164,7 +177,7 @@ class Reader:
         return text
 
     def _time(self, value: object, optional: bool) -> float:
-        pattern, first = self._settings.time_format, not self._schema.found.has_time
+        pattern, first = self._settings.time_pattern, not self._schema.found.has_time
         if self._values.text(value) is None:
             if optional:
                 return math.nan
@@ -203,7 +216,9 @@ class Reader:
         values = np.full((len(rows), len(self._schema.columns)), np.nan)
         for i, row in enumerate(rows):
             values[i, : len(row.values)] = row.values
-        labels = np.array([row.label for row in rows], np.float64).reshape(len(rows), len(self._settings.target))
+        labels = np.array([row.label for row in rows], np.float64).reshape(
+            len(rows), len(self._settings.target)
+        )
         times = np.array([row.time for row in rows], np.float64)
         keys, ids = [row.key for row in rows], [row.id for row in rows]
         return Batch(values, labels, times, keys, ids, flats, accepted, rejected)
@@ -272,7 +287,9 @@ class Reader:
         return numbers.reshape(len(records), len(names))
 
     def _codes(self, cells: list[Any], codes: dict[str, int]) -> list[float]:
-        return _each(cells, lambda cell: math.nan if (text := self._values.text(cell)) is None else codes[text])
+        return _each(
+            cells, lambda cell: math.nan if (text := self._values.text(cell)) is None else codes[text]
+        )
 
     def _joined(self, parts: list[Batch]) -> Batch:
         width, targets = len(self._schema.columns), len(self._settings.target)

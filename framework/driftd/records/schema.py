@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from driftd.contracts.plugin import Array
 from driftd.engine.layout import Feature
@@ -24,6 +25,10 @@ MAX_CLASSES = 1000
 _ALL_DISTINCT = 200
 """A text field whose first so many values all differ is an id."""
 _UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12,}", re.IGNORECASE)
+_DRESSED_NUMBER = re.compile(
+    r"[-+]?(inf|infinity|Inf|Infinity|[\d.]+[eE][-+]?\d{3,}|\d+,\d+|\d{1,3}([,'’ \u00a0\u202f]\d{3})+([.,]\d+)?)"
+    r"|-?[$€£−] ?-?[\d.,]+|-?[\d.,]+ ?[%$€£]|\([\d.,]+\)"
+)
 _ID_NAME = re.compile(r"(.*[._ ])?(id|ID|uuid|index)|.*[a-z]Id|Unnamed: 0")
 _TIME_NAME = re.compile(r"(.*[._ ])?(time|timestamp|ts|date|datetime|epoch)|.*_at", re.IGNORECASE)
 
@@ -71,6 +76,13 @@ class Schema:
             return _under(name, self._settings.features)
         return not (name in self.found.dropped and not _under(name, self._settings.categorical))
 
+    def must_be_number(self, name: str, value: object) -> bool:
+        """Whether a new field's value is a number or meant as one, like 1,234.5 or 12%."""
+        numeric = isinstance(value, int | float) or (
+            isinstance(value, str) and _DRESSED_NUMBER.fullmatch(value.strip())
+        )
+        return bool(numeric) and self.is_feature(name) and not _under(name, self._settings.categorical)
+
     def skip(self, name: str) -> None:
         if len(self.places) < 2 * MAX_FIELDS:
             self.places[name] = -1
@@ -82,7 +94,9 @@ class Schema:
             return -1
         chosen, forced = bool(self._settings.features), _under(name, self._settings.categorical)
         if not forced and looks_like_date(value):
-            return self._drop(name, f"looks like a timestamp and is left out; to use it, give --time {show(name)}")
+            return self._drop(
+                name, f"looks like a timestamp and is left out; to use it, give --time {show(name)}"
+            )
         if not (forced or chosen) and _UUID.fullmatch(as_text(value)):
             return self._drop(name, "looks like an id and is left out; see --id, --key and --categorical")
         try:
@@ -91,7 +105,9 @@ class Schema:
         except ValueError:
             numeric = False
         if numeric and not chosen and (_ID_NAME.fullmatch(name) or _TIME_NAME.fullmatch(name)):
-            self._say(f"field {show(name)} is taken as a number; if it is an id or a timestamp, see --id, --key, --time and --ignore")
+            self._say(
+                f"field {show(name)} is taken as a number; if it is an id or a timestamp, see --id, --key, --time and --ignore"
+            )
         self.columns.append(Column(name, None if numeric else {}, forced))
         self.places[name] = len(self.columns) - 1
         return self.places[name]
@@ -104,16 +120,21 @@ class Schema:
             return code
         if len(column.categories) >= _ALL_DISTINCT and not column.repeated:
             self.over_limit += 1
-            self._drop(column.name, "has a new value on every record and is left out from here on; see --id, --key and --categorical")
+            self._drop(
+                column.name,
+                "has a new value on every record and is left out from here on; see --id, --key and --categorical",
+            )
             return math.nan
         if len(column.categories) >= MAX_CATEGORIES or len(text) > MAX_TEXT:
             limits = f"{MAX_CATEGORIES} categories of {MAX_TEXT} characters"
-            self._limit(f"field {show(column.name)} is past the limit of {limits}: such values count as missing")
+            self._limit(
+                f"field {show(column.name)} is past the limit of {limits}: such values count as missing"
+            )
             return math.nan
         return column.categories.setdefault(text, len(column.categories))
 
     def add_class(self, text: str, spelling: object) -> int:
-        self.classes.append(spelling if type(spelling) in (str, int, float, bool) else _plain(spelling, text))
+        self.classes.append(spelling if type(spelling) is str else _plain(spelling, text))
         return self.class_codes.setdefault(text, len(self.class_codes))
 
     def present(self, row: Array) -> list[Feature]:
@@ -169,6 +190,6 @@ def _under(name: str, paths: Iterable[str]) -> bool:
 
 
 def _plain(value: object, text: str) -> object:
-    """NumPy's scalars as Python's own; anything else as its text."""
-    item = getattr(value, "item", None)
-    return item() if item else text
+    """A number or boolean that a checkpoint can hold; anything else as its text."""
+    value = value.item() if isinstance(value, np.generic) else value
+    return value if isinstance(value, int | float) and abs(value) < 2**63 else text

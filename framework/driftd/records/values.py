@@ -28,7 +28,11 @@ def flatten(record: Mapping[Any, Any]) -> Record:
             raise BadRecordError(f"it is nested more than {MAX_DEPTH} deep")
         for name, value in items:
             if isinstance(value, _NESTS):
-                walk(value.items() if isinstance(value, dict) else enumerate(value), f"{prefix}{name}.", depth + 1)
+                walk(
+                    value.items() if isinstance(value, dict) else enumerate(value),
+                    f"{prefix}{name}.",
+                    depth + 1,
+                )
             elif len(flat) < MAX_FIELDS:
                 flat[f"{prefix}{name}"] = value
             else:

@@ -18,7 +18,10 @@ class _Folds(Validator):
     seed: int = 0
 
     def __post_init__(self) -> None:
-        require(2 <= self.folds <= 100 and 0 <= self.seed < 2**63, "folds must be from 2 to 100, seed not negative")
+        require(
+            2 <= self.folds <= 100 and 0 <= self.seed < 2**63,
+            "folds must be from 2 to 100, seed not negative",
+        )
 
     def copies(self) -> int:
         return self.folds

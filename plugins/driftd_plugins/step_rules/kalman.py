@@ -1,8 +1,11 @@
+import math
 from typing import Any
 
 from driftd import Array, Example, State, StepRule, kernel
 from driftd_plugins._checks import require
 from driftd_plugins.step_rules.losses import Loss, add_outer, to_residuals
+
+_WIDEST = 1e7
 
 
 def _block(rule: Any, shape: Any) -> int:
@@ -13,7 +16,7 @@ class Kalman(StepRule):
     """A Kalman filter for a θ that walks at random: P ← P + Q, K = Px / (1 + xᵀPx), θ ← θ + K·residual.
 
     Q is ``noise`` on every parameter plus ``level`` on the intercept, for each typical gap between
-    labels, as shares of the label's noise variance. No variance grows past ``prior``. The first
+    labels, as shares of the label's noise variance. Q takes no coefficient's variance past ``prior``. The first
     ``width`` parameters have a full covariance and the others a diagonal one, so ``width=0`` is the
     diagonal form. K depends on the features alone, so outputs and tracks share it. For classes the
     residual is multiplied by ``boost``, which stands in for the inverse curvature of the loss.
@@ -23,16 +26,18 @@ class Kalman(StepRule):
     shared = True
     noise: float = 1e-4
     level: float = 0.0
-    prior: float = 100.0
+    prior: float = 4.0
     width: int = 32
     boost: float = 2.0
     loss: Loss = "auto"
 
     covariance = State(_block, _block)
-    """Off the diagonal only."""
-    used = State("features")
-    """The diagonal, as its distance below the prior, so that a new feature starts there."""
+    """P off the diagonal."""
+    variance = State("features")
     gain = State("features")
+    center = State("features")
+    scale = State("features", fill=-1.0)
+    """The standard units that P is in."""
 
     def __post_init__(self) -> None:
         require(min(self.noise, self.level, self.width) >= 0, "noise, level and width cannot be negative")
@@ -40,25 +45,54 @@ class Kalman(StepRule):
 
     @kernel
     def prepare(self, example: Example) -> None:
-        x, gain, used, block = example.x, self.gain, self.used, self.covariance
-        used[0] -= self.level * example.gap
+        x, gain, variance, block = example.x, self.gain, self.variance, self.covariance
         for j in range(len(x)):
-            used[j] = max(used[j] - self.noise * example.gap, 0.0)
-            gain[j] = (self.prior - used[j]) * x[j]
+            if example.scale[j] != self.scale[j] or example.center[j] != self.center[j]:
+                self.change_units(j, example.center[j], example.scale[j])
+        variance[0] += (self.noise + self.level) * example.gap  # every label holds this one down
+        for j in range(1, len(x)):
+            variance[j] += min(self.noise * example.gap, max(self.prior - variance[j], 0.0))
+        total = 0.0
+        for i in range(len(x)):
+            spread = variance[i] * x[i]
+            for j in range(len(block) if i < len(block) else 0):
+                spread += block[i, j] * x[j]
+            gain[i] = spread
+            total += spread * x[i]
+        inverse = 1 / (1 + max(total, 0.0))
         for i in range(len(block)):
-            for j in range(len(block)):
-                gain[j] += block[i, j] * x[i]
-        variance = 0.0
+            share = gain[i] * inverse
+            for j in range(i):
+                block[i, j] = block[j, i] = block[i, j] - share * gain[j]
         for j in range(len(x)):
-            variance += gain[j] * x[j]
-        inverse = 1 / (1 + max(variance, 0.0))
-        for i in range(len(block)):
-            for j in range(len(block)):
-                block[i, j] -= gain[i] * gain[j] * inverse
-            block[i, i] = 0.0
-        for j in range(len(x)):
-            used[j] += gain[j] * gain[j] * inverse
+            variance[j] = max(variance[j] - gain[j] * gain[j] * inverse, 0.0)
             gain[j] *= inverse
+
+    @kernel
+    def change_units(self, j: int, center: float, scale: float) -> None:
+        """Carry P over to a feature's new center and scale. Without this it is sure of early mistakes."""
+        block, variance = self.covariance, self.variance
+        if j and scale > self.scale[j] / 8 > 0:
+            shift = (center - self.center[j]) / self.scale[j]  # so much of θ[j] moves into the intercept
+            if j < len(block):
+                variance[0] += shift * (2 * block[0, j] + shift * variance[j])
+                for i in range(1, len(block)):
+                    block[0, i] = block[i, 0] = block[0, i] + shift * (variance[j] if i == j else block[j, i])
+                self.stretch(0, 1.0)
+            self.stretch(j, scale / self.scale[j])
+        else:  # a new feature, or one that was too narrow to learn anything from
+            self.stretch(j, 0.0)
+            variance[j] = self.prior
+        self.center[j], self.scale[j] = center, scale
+
+    @kernel
+    def stretch(self, j: int, factor: float) -> None:
+        """Scale one parameter, but keep its variance within what floats can work with."""
+        if self.variance[j] * factor * factor > _WIDEST:
+            factor = math.sqrt(_WIDEST / self.variance[j])
+        self.variance[j] *= factor * factor
+        for i in range(len(self.covariance) if j < len(self.covariance) else 0):
+            self.covariance[i, j] = self.covariance[j, i] = self.covariance[i, j] * factor
 
     @kernel
     def step(self, theta: Array, scores: Array, example: Example) -> None:

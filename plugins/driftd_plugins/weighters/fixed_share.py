@@ -7,8 +7,8 @@ from driftd_plugins._checks import require
 class FixedShare(Weighter):
     """Fixed Share (Herbster & Warmuth, 1998): w ← (1 − s)·w·exp(−η·loss) / Z + s / n.
 
-    The share s lets a track that was bad take over again. η is ``rate`` / √(1 + delay), since late
-    labels repeat the same news many times before the weights can respond.
+    The share s lets a track that was bad take over again. η and s are ``rate`` and ``share`` over
+    √(1 + delay), since late labels repeat the same news many times before the weights can respond.
     """
 
     name = "fixed-share"
@@ -20,10 +20,11 @@ class FixedShare(Weighter):
 
     @kernel
     def update(self, weights: Array, feedback: Feedback) -> None:
-        rate, total = self.rate / math.sqrt(1 + feedback.delay), 0.0
+        slower = 1 / math.sqrt(1 + feedback.delay)
+        rate, share, total = self.rate * slower, self.share * slower, 0.0
         for i in range(len(weights)):
             weights[i] *= math.exp(-rate * feedback.losses[i])
             total += weights[i]
-        keep, even = (1 - self.share) / total, self.share / len(weights)
+        keep, even = (1 - share) / total, share / len(weights)
         for i in range(len(weights)):
             weights[i] = keep * weights[i] + even

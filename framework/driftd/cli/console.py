@@ -1,0 +1,110 @@
+"""Logs on standard error, results on standard output, and signals."""
+
+import contextlib
+import json
+import logging
+import re
+import signal
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+def plain(text: str) -> str:
+    """Users' text can neither break a line nor steer the terminal."""
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
+
+
+class _Handler(logging.Handler):
+    """Looks up standard error for each line, so that a progress bar can take it over."""
+
+    def __init__(self, style: str, timestamps: bool) -> None:
+        super().__init__()
+        self._style, self._timestamps = style, timestamps
+
+    def emit(self, record: logging.LogRecord) -> None:
+        time = (
+            datetime.fromtimestamp(record.created, UTC)
+            .isoformat(timespec="milliseconds")
+            .replace("+00:00", "Z")
+        )
+        level, message = record.levelname.lower(), record.getMessage()
+        if self._style == "json":
+            line = json.dumps({"time": time, "level": level, "message": message})
+        else:
+            line = f"{time + ' ' if self._timestamps else ''}{'' if level == 'info' else level + ': '}{plain(message)}"
+        sys.stderr.write(line + "\n")
+
+
+def configure_logging(style: str, timestamps: bool = False, level: int = logging.INFO) -> None:
+    log = logging.getLogger("driftd")
+    log.handlers, log.propagate = [_Handler(style, timestamps)], False
+    log.setLevel(level)
+
+
+@contextlib.contextmanager
+def stop_signal() -> Iterator[Callable[[], bool]]:
+    """Yields whether SIGTERM or Ctrl-C has come. A second one stops the process at once."""
+    received = []
+
+    def note(number: int, frame: object) -> None:
+        received.append(number)
+        signal.signal(number, signal.SIG_DFL)
+
+    before = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield lambda: bool(received)
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def figure(value: float | None) -> str:
+    return "–" if value is None else f"{value:.5g}"
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], left: int = 1) -> None:
+    """The first ``left`` columns are words, and the others numbers."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for index, name in enumerate(header):
+        table.add_column(Text(plain(name)), justify="left" if index < left else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(plain(cell)) for cell in row))
+    Console(width=None if sys.stdout.isatty() else 200).print(table)
+
+
+def print_summary(summary: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        return print_json(summary)
+    always = ("records", "learned", "rejected")
+    counts = {
+        name: count for name, count in summary.items() if isinstance(count, int) and name != "predicted"
+    }
+    counts["alarms"] = sum(summary["alarms"].values())
+    print(
+        ", ".join(
+            f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items() if count or name in always
+        ),
+        end="\n\n",
+    )
+    horizons = summary["metrics"]
+    print_table(
+        ["", *horizons],
+        ([name, *(figure(named[name]) for named in horizons.values())] for name in horizons["all"]),
+    )
+    if validation := summary.get("validation"):
+        print()
+        rows = ([name, *map(figure, found.values())] for name, found in validation["metrics"].items())
+        print_table([validation["kind"], "mean", "spread"], rows)

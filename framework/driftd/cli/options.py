@@ -1,0 +1,163 @@
+"""The options that commands share. Flags beat DRIFTD_* variables, which beat the configuration file."""
+
+import difflib
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from driftd.errors import UsageError
+
+if TYPE_CHECKING:
+    from driftd.kafka.cluster import Cluster
+    from driftd.settings import Settings
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+PATH = click.Path(path_type=Path)
+COUNT = click.IntRange(min=1)
+_SPEC = "NAME[:OPTION=VALUE,...]"
+_FILE_SETTINGS = "driftd.settings"
+
+
+def option(flag: str, text: str, metavar: str | None = None, *names: str, **more: Any) -> Callable[[_F], _F]:
+    variable = f"DRIFTD_{flag.lstrip('-').upper().replace('-', '_')}"
+    return click.option(flag, *names, help=text, metavar=metavar, envvar=variable, **more)
+
+
+def _together(*options: Callable[[Any], Any]) -> Callable[[_F], _F]:
+    def apply(command: _F) -> _F:
+        for decorate in reversed(options):
+            command = decorate(command)
+        return command
+
+    return apply
+
+
+def _read_config(context: click.Context, _: click.Parameter, path: Path | None) -> None:
+    if path is None:
+        return
+    import tomllib
+
+    from driftd.settings import Settings
+
+    try:
+        table = {
+            key.replace("-", "_"): value for key, value in tomllib.loads(path.read_text("utf-8-sig")).items()
+        }
+    except (OSError, ValueError) as error:
+        raise UsageError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
+    model = {key: table.pop(key) for key in list(table) if key in Settings.__struct_fields__}
+    Settings.of(model, f"{path}: ")
+    context.meta[_FILE_SETTINGS] = model
+    root = context.find_root()
+    commands = (root.command.get_command(root, name) for name in ("consume", "replay"))  # type: ignore[attr-defined]
+    known = {
+        p.opts[0][2:].replace("-", "_"): p
+        for command in commands
+        for p in command.params
+        if p.opts[0].startswith("--")
+    }
+    for key, value in table.items():
+        if key not in known:
+            close = difflib.get_close_matches(key, [*known, "tracks"], 1)
+            raise UsageError(f"{path}: unknown key `{key}`{f'; did you mean `{close[0]}`?' if close else ''}")
+        values = value if isinstance(value, list) and known[key].multiple else [value]
+        try:
+            if any(isinstance(item, dict | list) for item in values):
+                raise click.BadParameter("it takes a single value")
+            values = [known[key].type.convert(str(item), None, context) for item in values]
+        except click.BadParameter as error:
+            raise UsageError(f"{path}: key `{key}`: {error.message}") from None
+        context.default_map = {
+            **(context.default_map or {}),
+            known[key].name: values if known[key].multiple else values[0],
+        }
+
+
+plugin_option = option("--plugin", "Load plugins from a Python file.", "FILE.py", multiple=True)
+format_option = option("--format", "json, csv, parquet, avro, json-schema or protobuf.", _SPEC)
+time_format_option = option("--time-format", "A strptime pattern, or epoch-s, -ms, -us or -ns.", "PATTERN")
+json_option = option("--json", "Print one JSON object.", None, "as_json", is_flag=True)
+log_option = option(
+    "--log-format", "How logs are written.", type=click.Choice(["text", "json"]), default="text"
+)
+
+model_options = _together(
+    option("--target", "Label field(s).  [default: y]", "F[,F]", multiple=True),
+    option("--task", "[default: regression]", type=click.Choice(["regression", "classification"])),
+    option("--features", "Use only these fields; nested ones by dotted path.", "F[,F]", multiple=True),
+    option("--ignore", "Leave these fields out.", "F[,F]", multiple=True),
+    option(
+        "--categorical", "Take these fields as categories, whatever they look like.", "F[,F]", multiple=True
+    ),
+    option("--missing", "A value that means missing, such as -200.", "VALUE", multiple=True),
+    option("--key", "One model for each value of this field, or of @key.", "F"),
+    option("--time", "The field with event time, or @timestamp.", "F"),
+    time_format_option,
+    option("--id", "The field that joins a later label to its record.", "F"),
+    option("--label-delay", "Hold back labels that come with their record.", "N|DURATION"),
+    option("--label-timeout", "How long a record waits for its label.  [default: 90d]", "N|DURATION"),
+    option("--max-waiting", "Most records that wait in a partition.  [default: 100000]", "N", type=COUNT),
+    option(
+        "--max-keys", "Most keys in memory; the others go to the store.  [default: 50000]", "N", type=COUNT
+    ),
+    option("--key-expiry", "Forget a key that is idle for this long.", "N|DURATION"),
+    option(
+        "--max-rejected", "Stop when more than this share is rejected.  [default: 0.95]", "SHARE", type=float
+    ),
+    option("--period", "A known cycle; repeatable.", "N|DURATION", multiple=True),
+    option("--model", "auto, reactive, gd, amgd, ttnd or ttmp.  [default: auto]", "NAME"),
+    option("--step", "The step rule of every track.", _SPEC),
+    option("--drift", "A drift family for the model; repeatable.", _SPEC, multiple=True),
+    option("--proxy", "What drift is learned from.", "self|mix|TRACK"),
+    option("--weighter", "What mixes the tracks.", _SPEC),
+    option("--raw", "No scaling and no guards: the algorithms as written.", is_flag=True, default=None),
+    option("--evaluator", "Run only these; `default` names the usual ones.", _SPEC, multiple=True),
+    option("--validation", "holdout, cross, split or bootstrap.", _SPEC),
+    option("--eval-window", "Labels in the sliding window.  [default: 1000]", "N", type=COUNT),
+    option("--eval-fading", "The fading factor.  [default: 0.999]", "A", type=float),
+    format_option,
+    plugin_option,
+    option("--interpret", "Run the loop in Python, for debugging.", is_flag=True, default=None),
+    option(
+        "--config",
+        "Read options from a file.",
+        "FILE.toml",
+        type=PATH,
+        is_eager=True,
+        expose_value=False,
+        callback=_read_config,
+    ),
+)
+
+property_options = _together(
+    option("--properties", "A file of client properties.", "FILE", type=PATH),
+    click.option(
+        "-X",
+        "pairs",
+        metavar="NAME=VALUE",
+        multiple=True,
+        help="A client property; ${VAR} is read from the environment.",
+    ),
+)
+kafka_options = _together(option("--brokers", "[default: localhost:9092]", "HOST:PORT"), property_options)
+
+
+def settings_from(options: dict[str, Any]) -> "Settings":
+    from driftd.settings import COMMA_LISTS, Settings
+
+    given = {
+        name: ",".join(value) if name in COMMA_LISTS else value
+        for name, value in options.items()
+        if value not in (None, ())
+    }
+    return Settings.of(click.get_current_context().meta.get(_FILE_SETTINGS, {}) | given)
+
+
+def connect(brokers: str | None, properties: Path | None, pairs: tuple[str, ...]) -> "Cluster":
+    from driftd.kafka.cluster import Cluster
+    from driftd.kafka.properties import read_properties
+
+    return Cluster(brokers, read_properties(properties, pairs))

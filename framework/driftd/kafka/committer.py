@@ -1,0 +1,106 @@
+"""The commit order, and what a crash at each step costs.
+
+1. Deliver the outputs so far. A crash before step 3 ends repeats them, with the same values.
+2. Copy what has changed, with the offsets that it covers. Nothing is stored yet.
+3. Store both as one: a Kafka transaction, which also commits the group's offsets and so fences a
+   zombie, or a SQLite transaction. A crash leaves the last checkpoint or this one, never a mixture.
+4. With SQLite, commit the group's offsets. Only lag tools read them, so a failure costs nothing.
+
+Step 3 runs on another thread while records go on flowing. With exactly-once the outputs belong to
+the transaction of step 3, so there is no step 1, and the loop waits.
+"""
+
+import contextlib
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from confluent_kafka import Consumer, KafkaException, TopicPartition
+
+from driftd.kafka.changelog import AbortedError, Changelog
+from driftd.kafka.outputs import Outputs
+from driftd.monitoring.status import Status
+from driftd.state.store import Writes
+from driftd.state.worker import Worker
+from driftd.streams.messages import ROLES
+
+_MOST_ABORTS = 5
+
+
+class Committer:
+    def __init__(
+        self,
+        worker: Worker,
+        consumer: Consumer,
+        outputs: Outputs,
+        status: Status,
+        check: Callable[[], None],
+        interval: float,
+    ) -> None:
+        """``check`` raises if the topics are no longer those that the offsets belong to."""
+        self._worker, self._consumer, self._outputs, self._status = worker, consumer, outputs, status
+        self._check, self._interval = check, interval
+        self._thread = ThreadPoolExecutor(1, "checkpoint")
+        self._pending: tuple[Future[float], Writes, list[TopicPartition]] | None = None
+        self._due, self._aborts = time.monotonic() + interval, 0
+
+    def is_due(self) -> bool:
+        if self._pending and self._pending[0].done():
+            self.finish()
+        return not self._pending and time.monotonic() >= self._due
+
+    def begin(self) -> None:
+        self.finish()
+        started, store = time.monotonic(), self._worker.store
+        self._outputs.flush()
+        writes = self._worker.changes()
+        offsets = [
+            TopicPartition(position["topic"]["name"], number, position["offset"])
+            for number in writes
+            for role in ROLES
+            if (position := self._worker.owned[number].positions.get(role))
+        ]
+        if isinstance(store, Changelog):
+            store.covering = offsets, self._consumer.consumer_group_metadata()
+        self._pending = self._thread.submit(self._store, writes, started), writes, offsets
+
+    def _store(self, writes: Writes, started: float) -> float:
+        self._check()
+        if writes:
+            self._worker.store.commit(writes)
+        return time.monotonic() - started
+
+    def finish(self) -> None:
+        """Wait for the checkpoint that is under way, if any."""
+        if not self._pending:
+            return
+        (future, writes, offsets), self._pending = self._pending, None
+        seconds = future.result()
+        self._due = time.monotonic() + max(self._interval - seconds, 2 * seconds)
+        self._status.note_checkpoint(seconds if writes else None)
+        if writes:
+            self._aborts = 0
+            self._worker.committed(writes, seconds)
+            if not isinstance(self._worker.store, Changelog):
+                with contextlib.suppress(KafkaException):
+                    self._consumer.commit(offsets=offsets, asynchronous=True)
+
+    def checkpoint(self) -> None:
+        self.begin()
+        self.finish()
+
+    def tolerate(self, error: AbortedError) -> None:
+        """Count an aborted transaction, and raise it if none has succeeded for a long time."""
+        self._aborts += 1
+        if self._aborts > _MOST_ABORTS:
+            raise error
+
+    def abandon(self) -> None:
+        """Let the checkpoint under way end as it will, and abort whatever else is uncommitted."""
+        with contextlib.suppress(AbortedError):
+            self.finish()
+        if isinstance(self._worker.store, Changelog):
+            self._worker.store.abort()
+
+    def close(self) -> None:
+        self._thread.shutdown()

@@ -1,0 +1,298 @@
+"""The consumer's loop, and the life of a partition in it: assigned, restored, worked on, revoked."""
+
+import contextlib
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from confluent_kafka import OFFSET_END, Consumer, Message, TopicPartition
+
+from driftd.errors import DriftdError, UsageError
+from driftd.kafka.changelog import AbortedError, Changelog
+from driftd.kafka.cluster import Cluster, failing_as
+from driftd.kafka.committer import Committer
+from driftd.kafka.intake import Cursor, Intake
+from driftd.kafka.outputs import Outputs
+from driftd.monitoring.status import Status
+from driftd.pipeline import output
+from driftd.pipeline.blueprint import Blueprint
+from driftd.state.checkpoint import AFRESH, Checkpointed, check_seed
+from driftd.state.sqlite import SqliteStore
+from driftd.state.store import Store
+from driftd.state.worker import Worker
+from driftd.streams.messages import (
+    ROLES,
+    Decoder,
+    Run,
+    check_labels_topic,
+    save_offset,
+    saved_offset,
+    topic_change,
+)
+from driftd.streams.replay import holdout_records
+
+log = logging.getLogger("driftd")
+
+_QUIET_SECONDS = 8
+"""A worker that has only some of the partitions waits so long after a rebalance before it ends."""
+
+
+class Job(NamedTuple):
+    topic: str
+    group: str
+    labels_topic: str | None = None
+    output_topic: str | None = None
+    dead_letter_topic: str | None = None
+    state_dir: Path | None = None
+    warm_start: Path | None = None
+    exactly_once: bool = False
+    until_end: bool = False
+    checkpoint_interval: float | None = None
+
+    def check(self) -> None:
+        if self.exactly_once and self.state_dir:
+            raise UsageError(
+                "--exactly-once needs the changelog's transactions, so it cannot go with --state-dir"
+            )
+        topics = [t for t in (self.topic, self.labels_topic, self.output_topic, self.dead_letter_topic) if t]
+        if len(set(topics)) < len(topics):
+            raise UsageError("the input, labels, output and dead-letter topics must all differ")
+
+
+def consume(
+    blueprint: Blueprint, cluster: Cluster, job: Job, status: Status, stop: Callable[[], bool]
+) -> dict[str, Any]:
+    """Run until ``stop`` says so, or to the end if the job asks. Returns the summary."""
+    topics = [cluster.topic(name) for name in (job.topic, job.labels_topic) if name]
+    check_labels_topic(topics, blueprint.settings)
+    decoder = Decoder(blueprint.settings, blueprint.registry, {}, cluster.registry_properties)
+    with contextlib.ExitStack() as stack, failing_as(f"consume topic {job.topic}"):
+        changelog = Changelog(cluster, job.group)
+        store: Store = stack.enter_context(
+            contextlib.closing(SqliteStore(job.state_dir) if job.state_dir else changelog)
+        )
+        seed = store if job.state_dir and check_seed(blueprint, store) else None
+        if job.warm_start:
+            seed = stack.enter_context(contextlib.closing(SqliteStore(job.warm_start, read_only=True)))
+            if not check_seed(blueprint, seed):
+                raise DriftdError(f"{job.warm_start} holds no models from `driftd replay`")
+        worker = Worker(blueprint, store, seed, holdout_records(blueprint))
+        if not job.state_dir:
+            changelog.create(topics[0].partitions)
+        outputs = Outputs(
+            cluster,
+            topics[0],
+            job.output_topic,
+            job.dead_letter_topic,
+            changelog if job.exactly_once else None,
+        )
+        if not blueprint.settings.key:
+            log.info("no --key: each partition has one model")
+        if status.address:
+            log.info("metrics are at %s", status.address)
+        blueprint.compile()
+        consumers = [stack.enter_context(contextlib.closing(cluster.consumer(job.group))) for _ in topics]
+        return _Loop(
+            worker, cluster, job, Intake(cluster, topics, consumers, bounded=False), decoder, outputs, status
+        ).run(stop)
+
+
+class _Loop:
+    def __init__(
+        self,
+        worker: Worker,
+        cluster: Cluster,
+        job: Job,
+        intake: Intake,
+        decoder: Decoder,
+        outputs: Outputs,
+        status: Status,
+    ) -> None:
+        self._worker, self._cluster, self._job, self._intake = worker, cluster, job, intake
+        self._decoder, self._outputs, self._status = decoder, outputs, status
+        self._consumer, self._topics = intake.consumers[0], intake.topics
+        interval = job.checkpoint_interval or (1.0 if job.exactly_once else 10.0)
+        self._committer = Committer(worker, self._consumer, outputs, status, self._check_topics, interval)
+        self._restorer = ThreadPoolExecutor(1, "restore")
+        self._restoring: dict[int, tuple[Future[tuple[Checkpointed, list[Cursor]]], threading.Event]] = {}
+        self._rebalanced: float | None = None
+        self._closing = False
+
+    def run(self, stop: Callable[[], bool]) -> dict[str, Any]:
+        self._consumer.subscribe(
+            [self._job.topic], on_assign=self._on_assign, on_revoke=self._on_revoke, on_lost=self._on_lost
+        )
+        try:
+            while True:
+                ending = stop() or (self._job.until_end and self._is_at_end())
+                try:
+                    if ending:
+                        self._committer.checkpoint()
+                        return self._worker.summary()
+                    self._turn()
+                except AbortedError as error:
+                    self._rewind(error)
+        finally:
+            self._closing = True  # from here on, a revocation saves nothing
+            self._committer.close()
+            self._cancel_restores(list(self._restoring))
+            self._restorer.shutdown()
+
+    def _turn(self) -> None:
+        for number, messages, sides in self._intake.poll():
+            self._process(number, messages, sides)
+        for number, held in self._worker.owned.items():
+            for side, topic in enumerate(self._topics):
+                save_offset(held.positions, ROLES[side], topic, self._intake.handed_over(number, side))
+        for number in [number for number, (future, _) in self._restoring.items() if future.done()]:
+            self._worker.owned[number], cursors = self._restoring.pop(number)[0].result()
+            self._intake.start(number, cursors)
+        if self._worker.crowded:
+            self._committer.checkpoint()
+            self._worker.evict()
+        elif self._committer.is_due():
+            self._committer.begin()
+            if self._job.exactly_once:
+                self._committer.finish()
+        self._publish()
+
+    def _process(self, number: int, messages: list[Any], sides: Sequence[int]) -> None:
+        decoder = self._decoder
+        run = Run(
+            values=list(map(Message.value, messages)),
+            offsets=list(map(Message.offset, messages)),  # type: ignore[arg-type]
+            keys=list(map(Message.key, messages)),
+            timestamps=[message.timestamp()[1] for message in messages] if decoder.needs_timestamps else (),
+            headers=list(map(Message.headers, messages)) if decoder.format.headers else (),
+            from_labels=list(map(bool, sides)),
+        )
+        batch, results = self._worker.process(number, decoder.decode(run, number, self._topics))
+        for index, why in batch.rejected:
+            self._outputs.rejected(messages[index], why)
+        if self._outputs.output and len(results.rows):
+            offsets, keys = (output.predicted(column, batch, results) for column in (run.offsets, run.keys))
+            self._outputs.predictions(
+                number, output.encode(self._worker.owned[number].partition, batch, results, offsets), keys
+            )
+        self._status.note_batch(
+            number, next(filter(None, reversed(batch.keys or ())), ""), messages[0].timestamp()[1]
+        )
+
+    def _publish(self) -> None:
+        self._status.ready = self._rebalanced is not None and not self._restoring
+        self._status.publish(self._worker, self._intake.lag, len(self._restoring), self._intake.missed)
+
+    def _is_at_end(self) -> bool:
+        if (
+            self._rebalanced is None
+            or self._restoring
+            or not all(map(self._intake.is_done, self._worker.owned))
+        ):
+            return False
+        return (
+            len(self._worker.owned) == self._topics[0].partitions
+            or time.monotonic() - self._rebalanced > _QUIET_SECONDS
+        )
+
+    def _check_topics(self) -> None:
+        for topic in self._topics:
+            if change := topic_change(topic, self._cluster.topic(topic.name)):
+                raise DriftdError(f"{change}; {AFRESH}")
+
+    def _on_assign(self, consumer: Consumer, places: list[TopicPartition]) -> None:
+        self._rebalanced = time.monotonic()
+        numbers = sorted(place.partition for place in places)
+        if numbers and numbers[-1] >= self._topics[0].partitions:
+            self._check_topics()
+        consumer.incremental_assign(
+            [TopicPartition(self._job.topic, number, OFFSET_END) for number in numbers]
+        )
+        self._status.note_rebalance("assigned", numbers)
+        if numbers:
+            log.info("assigned partitions %s", numbers)
+            self._begin_restores(numbers)
+            self._worker.blueprint.registry.announce("on_assigned", partitions=numbers)
+
+    def _on_revoke(self, consumer: Consumer, places: list[TopicPartition]) -> None:
+        aborted = None
+        try:
+            if not self._closing:
+                self._committer.checkpoint()
+        except AbortedError as error:
+            aborted = error
+        self._let_go("revoked", places)
+        if aborted:
+            self._rewind(aborted)
+
+    def _on_lost(self, consumer: Consumer, places: list[TopicPartition]) -> None:
+        """Another worker may have them already, so nothing is saved."""
+        if not self._closing:
+            self._committer.abandon()
+        self._let_go("lost", places)
+
+    def _let_go(self, how: str, places: list[TopicPartition]) -> None:
+        numbers = sorted(place.partition for place in places)
+        self._rebalanced = None if how == "lost" else time.monotonic()
+        if not self._closing:
+            log.info("%s partitions %s", how, numbers)
+            self._drop(numbers)
+            self._status.note_rebalance(how, numbers)
+        self._worker.blueprint.registry.announce("on_revoked", partitions=numbers)
+
+    def _rewind(self, error: AbortedError) -> None:
+        self._committer.tolerate(error)
+        log.warning("%s; going back to the last checkpoint", error)
+        self._committer.abandon()
+        numbers = sorted({*self._worker.owned, *self._restoring})
+        self._drop(numbers)
+        self._begin_restores(numbers)
+
+    def _drop(self, numbers: list[int]) -> None:
+        self._cancel_restores(numbers)
+        for number in numbers:
+            self._intake.stop(number)
+            self._worker.owned.pop(number, None)
+            self._worker.store.release(number)
+
+    def _begin_restores(self, numbers: list[int]) -> None:
+        """The loop goes on polling, and working on its other partitions, while these are read."""
+        self._consumer.pause([TopicPartition(self._job.topic, number) for number in numbers])
+        among = len({*numbers, *self._worker.owned, *self._restoring})
+        for number in numbers:
+            cancel = threading.Event()
+            self._restoring[number] = (
+                self._restorer.submit(self._restore, number, among, cancel.is_set),
+                cancel,
+            )
+
+    def _cancel_restores(self, numbers: list[int]) -> None:
+        restores = [self._restoring.pop(number) for number in numbers if number in self._restoring]
+        for _, cancel in restores:
+            cancel.set()
+        wait([future for future, _ in restores if not future.cancel()])
+
+    def _restore(
+        self, number: int, among: int, cancelled: Callable[[], bool]
+    ) -> tuple[Checkpointed, list[Cursor]]:
+        started, cursors = time.monotonic(), []
+        held = self._worker.restore(number, among, cancelled)
+        from_end = self._cluster.properties.get("auto.offset.reset") in ("latest", "largest", "end")
+        for role, topic in zip(ROLES, self._topics, strict=False):
+            offset = saved_offset(held.positions, role, topic)
+            if offset is None:
+                offset = self._cluster.offset(topic.name, number, "latest" if from_end else "earliest")
+            offset = self._intake.within_range(topic.name, number, offset)
+            save_offset(held.positions, role, topic, offset)
+            cursors.append(Cursor(offset, self._cluster.offset(topic.name, number, "latest")))
+        log.info(
+            "partition %d starts at offset %d with %d saved keys",
+            number,
+            cursors[0].next,
+            held.keys + held.shelves[0].cold,
+        )
+        self._status.note_restore(time.monotonic() - started)
+        return held, cursors

@@ -1,0 +1,73 @@
+"""Where predictions and rejected records go."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+
+from confluent_kafka import Message
+
+from driftd.kafka.changelog import Changelog
+from driftd.kafka.cluster import Cluster, failing_as
+from driftd.kafka.sender import Sender
+from driftd.streams.messages import Topic
+
+
+class Outputs:
+    def __init__(
+        self,
+        cluster: Cluster,
+        source: Topic,
+        output: str | None,
+        dead_letters: str | None,
+        within: Changelog | None,
+    ) -> None:
+        """With ``within``, everything is sent in that store's transactions. Missing topics are created."""
+        self.output = cluster.ensure(output, source.partitions) if output else None
+        self._dead_letters = cluster.ensure(dead_letters, source.partitions) if dead_letters else None
+        self._source, self._within = source, within
+        # Whatever could be consumed must fit, with its headers, as a dead letter.
+        self._sender = (
+            None if within else Sender(cluster, delivery_report_only_error=True, message_max_bytes=1 << 27)
+        )
+
+    @contextlib.contextmanager
+    def _sending(self) -> Iterator[Sender]:
+        if self._within:
+            with self._within.transaction() as sender:
+                yield sender
+        elif self._sender:
+            with failing_as(
+                f"write to {' or '.join(f'topic {t.name}' for t in (self.output, self._dead_letters) if t)}"
+            ):
+                yield self._sender
+
+    def predictions(self, number: int, lines: bytes, keys: Sequence[bytes | None]) -> None:
+        """Each keeps its record's key and, where it can, its partition, and so its order."""
+        assert self.output
+        by_key = self.output.partitions != self._source.partitions and None not in keys
+        with self._sending() as sender:
+            sender.send_many(
+                self.output.name,
+                lines.splitlines(),
+                list(keys),
+                -1 if by_key else number % self.output.partitions,
+            )
+
+    def rejected(self, message: Message, why: str) -> None:
+        if self._dead_letters:
+            origin = {
+                "reason": why,
+                "topic": message.topic(),
+                "partition": message.partition(),
+                "offset": message.offset(),
+            }
+            headers = [
+                *(message.headers() or ()),
+                *((f"driftd.{name}", str(value)) for name, value in origin.items()),
+            ]
+            with self._sending() as sender:
+                sender.send(self._dead_letters.name, message.value(), message.key(), headers=headers)
+
+    def flush(self) -> None:
+        if self._sender:
+            with self._sending() as sender:
+                sender.flush()

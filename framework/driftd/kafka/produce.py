@@ -1,0 +1,126 @@
+"""Loads a file or a recording into Kafka."""
+
+import logging
+import re
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from driftd.contracts.formats import Format
+from driftd.errors import BadRecordError, UsageError
+from driftd.kafka.cluster import Cluster, failing_as
+from driftd.kafka.sender import Sender
+from driftd.records.times import read_time
+from driftd.records.values import as_text, flatten, show
+from driftd.streams.files import File
+from driftd.streams.recording import Recording
+
+log = logging.getLogger("driftd")
+
+_JSON_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]?\d{1,2})?")
+_encode = msgspec.json.Encoder(enc_hook=as_text).encode
+
+
+class Pacer:
+    """Keeps to ``speed`` times the pace of the timestamps; 0 is as fast as possible."""
+
+    def __init__(self, speed: float) -> None:
+        self._speed = speed
+        self._origin: tuple[float, int] | None = None
+
+    def wait_for(self, timestamp: int) -> None:
+        if self._speed:
+            self._origin = self._origin or (time.monotonic(), timestamp)
+            time.sleep(
+                max(
+                    self._origin[0] + (timestamp - self._origin[1]) / 1000 / self._speed - time.monotonic(), 0
+                )
+            )
+
+
+class Fields(NamedTuple):
+    """The fields that give each message its key and its timestamp."""
+
+    key: str | None
+    time: str | None
+    time_format: str | None
+
+
+def produce_file(
+    cluster: Cluster, file: File, reader: Format, topic: str, partitions: int, fields: Fields, pacer: Pacer
+) -> tuple[int, int]:
+    """Returns how many records were sent and skipped. Without a key they go to partition 0, in order."""
+    cluster.ensure(topic, partitions)
+    sender, sent, skipped = Sender(cluster, delivery_report_only_error=True), 0, 0
+    with failing_as(f"write to topic {topic}"):
+        for lines, records in file.chunks(reader):
+            for line, record in zip(lines, records, strict=True):
+                try:
+                    if isinstance(record, BadRecordError):
+                        raise record
+                    key, timestamp = _key_and_time(record, fields)
+                except (BadRecordError, ValueError) as error:
+                    skipped += 1
+                    log.log(
+                        logging.WARNING if skipped <= 10 else logging.DEBUG,
+                        "skipped %s, line %d: %s",
+                        file.name,
+                        line,
+                        error,
+                    )
+                    continue
+                if not reader.typed:
+                    record = {
+                        f: msgspec.Raw(v) if _JSON_NUMBER.fullmatch(v) else v for f, v in record.items()
+                    }
+                pacer.wait_for(timestamp)
+                sender.send(
+                    topic, _encode(record), key, partition=-1 if fields.key else 0, timestamp=timestamp
+                )
+                sent += 1
+        sender.flush()
+    return sent, skipped
+
+
+def _key_and_time(record: dict[str, object], fields: Fields) -> tuple[bytes | None, int]:
+    flat = flatten(record) if fields.key or fields.time else record
+    for field in fields.key, fields.time:
+        if field and flat.get(field) in (None, ""):
+            raise BadRecordError(f"field {show(field)} is missing")
+    timestamp = round(1000 * read_time(flat[fields.time], fields.time_format)) if fields.time else 0
+    if timestamp < 0:
+        raise BadRecordError("Kafka has no timestamps before 1970")
+    return as_text(flat[fields.key]).encode() if fields.key else None, timestamp
+
+
+def produce_recording(cluster: Cluster, file: File, names: Sequence[str], pacer: Pacer) -> int:
+    """Each message keeps its partition, key, headers and timestamp. ``names`` rename the topics, in order."""
+    with file.reading():
+        recording = Recording(file.bytes)
+    if names and len(names) != len(recording.topics):
+        raise UsageError(
+            f"{file.name} holds {', '.join(t.name for t in recording.topics)}; give a --topic for each, or none"
+        )
+    names = names or [topic.name for topic in recording.topics]
+    for name, topic in zip(names, recording.topics, strict=True):
+        if (found := cluster.ensure(name, topic.partitions).partitions) < topic.partitions:
+            raise UsageError(f"topic {name} has {found} partitions, but the recording has {topic.partitions}")
+    sender, sent = Sender(cluster, delivery_report_only_error=True, message_max_bytes=1 << 27), 0
+    with failing_as(f"write to topic {' or '.join(names)}"):
+        with file.reading():
+            for frame in recording:
+                for m in frame:
+                    pacer.wait_for(m.timestamp)
+                    sender.send(
+                        names[m.topic],
+                        m.value,
+                        m.key,
+                        partition=m.partition,
+                        timestamp=max(m.timestamp, 0),
+                        headers=m.headers,
+                    )
+                sent += len(frame)
+        sender.flush()
+    return sent

@@ -1,0 +1,58 @@
+"""Producing messages, and finding out for certain that they arrived."""
+
+from collections.abc import Callable
+from typing import Any
+
+from confluent_kafka import KafkaError, KafkaException, Message, Producer
+
+from driftd.kafka.cluster import Cluster
+
+
+class Sender:
+    """Every method raises KafkaException for a message that has failed."""
+
+    def __init__(self, cluster: Cluster, **properties: Any) -> None:
+        self._failure: KafkaError | None = None
+        self.producer: Producer = cluster.producer(**properties)
+
+    def send(
+        self,
+        topic: str,
+        value: bytes | None,
+        key: bytes | None,
+        delivered: Callable[[Message], None] | None = None,
+        **more: Any,
+    ) -> None:
+        def report(error: KafkaError | None, message: Message) -> None:
+            if error is not None:
+                self._failure = self._failure or error
+            elif delivered:
+                delivered(message)
+
+        while True:
+            try:
+                return self.producer.produce(topic, value, key, on_delivery=report, **more)
+            except BufferError:
+                self.producer.poll(0.05)
+
+    def send_many(self, topic: str, values: list[bytes], keys: list[bytes | None], partition: int) -> None:
+        """Partition -1 is chosen by each key."""
+        produce, report = self.producer.produce, self._report
+        for value, key in zip(values, keys, strict=True):
+            try:
+                produce(topic, value, key, partition, report)
+            except BufferError:
+                self.send(topic, value, key, partition=partition)
+        self.producer.poll(0)
+
+    def _report(self, error: KafkaError | None, message: Message) -> None:
+        if error is not None:
+            self._failure = self._failure or error
+
+    def flush(self) -> None:
+        """Block until every message has arrived. The producer's own flush does not report failures."""
+        while self.producer.flush(1):
+            pass
+        failure, self._failure = self._failure, None
+        if failure:
+            raise KafkaException(failure)

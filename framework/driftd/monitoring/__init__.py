@@ -1,0 +1,1 @@
+"""What operators and analysts see: metrics, health and the report."""

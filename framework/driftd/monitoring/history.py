@@ -1,0 +1,110 @@
+"""What the report shows, gathered in bounded memory as a replay goes by."""
+
+from collections import deque
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from driftd.contracts.evaluation import Scored
+from driftd.contracts.plugin import Array
+from driftd.pipeline.describe import Description, describe, weights_by_family
+from driftd.pipeline.partition import Partition
+from driftd.pipeline.trainer import Results
+from driftd.records.reader import Batch
+
+_POINTS = 120
+"""There are at most twice as many; then neighbours merge."""
+_RECENT = 200
+_MOST_KEYS = 20_000
+_MOST_PARAMETERS = 200
+_MOST_ALARMS = 50
+
+
+@dataclass
+class Point:
+    """A stretch of the stream."""
+
+    records: int
+    """How many had been read by its end."""
+    errors: Array = field(default_factory=lambda: np.zeros(4))
+    """The count of labels; then the summed error of the model, its no-drift tracks and the last label."""
+    alarms: int = 0
+    parameters: dict[str, float] = field(default_factory=dict)
+    weights: dict[str, float] = field(default_factory=dict)
+
+
+class History:
+    def __init__(self, key: str | None) -> None:
+        """``key`` is the one whose predictions and parameters are followed; by default the first."""
+        self.key = key
+        self._partition: Partition | None = None
+        self.points: list[Point] = []
+        self.recent: deque[list[float]] = deque(maxlen=_RECENT)
+        """That key's last labels, predictions and intervals."""
+        self.description: Description | None = None
+        self.keys: dict[str, list[float]] = {}
+        """Labels and summed error."""
+        self.alarms: deque[tuple[int, str, str]] = deque(maxlen=_MOST_ALARMS)
+        self.records, self._stride = 0, 8
+
+    def room(self) -> int:
+        """The most records that the next batch may have: one must not cross into the next point."""
+        return self._stride - self.records % self._stride
+
+    def observe(self, partition: Partition, batch: Batch, results: Results) -> None:
+        if self.records % self._stride == 0:
+            self.points.append(Point(self.records))
+        first, point, engine = self.records, self.points[-1], partition.main.engine
+        point.records = self.records = first + len(batch.accepted) + len(batch.rejected)
+        point.alarms += len(results.alarms)
+        self.alarms.extend(
+            (first + batch.accepted[row] + 1, key, detector) for key, detector, row in results.alarms
+        )
+        if self.key is None and engine.names:
+            self.key = engine.names[0]
+        if self._partition is None and self.key in engine.slots:
+            self._partition = partition
+        if results.scored:
+            self._note_errors(point, partition, results.scored, results)
+        if self.records % self._stride == 0:
+            self.finish()
+            if len(self.points) == 2 * _POINTS:
+                self._merge()
+
+    def finish(self) -> None:
+        """Note the followed key's parameters and weights in the last point."""
+        if self._partition and self.key in self._partition.main.engine.slots:
+            found = self.description = describe(self._partition.main, self.key)
+            names = (
+                f"{output}: {f}" if len(found.outputs) > 1 else f
+                for output in found.outputs
+                for f in found.features
+            )
+            self.points[-1].parameters = dict(
+                zip(names, found.parameters.ravel()[:_MOST_PARAMETERS].tolist(), strict=False)
+            )
+            self.points[-1].weights = weights_by_family(self._partition.main, found.weights)
+
+    def _note_errors(self, point: Point, partition: Partition, scored: Scored, results: Results) -> None:
+        errors = np.abs(
+            np.stack([scored.prediction, scored.reactive, scored.persistent]) - scored.label
+        ).mean(axis=2)
+        errors = np.sign(errors) if scored.classes else errors
+        point.errors += [len(scored.label), *errors.sum(axis=1)]
+        engine, slots = partition.main.engine, results.scored_slots
+        counts, sums = np.bincount(slots), np.bincount(slots, errors[0])
+        for slot in np.flatnonzero(counts).tolist():
+            totals = self.keys.setdefault(engine.names[slot], [0, 0.0])
+            totals[:] = totals[0] + counts[slot], totals[1] + sums[slot]
+        if len(self.keys) > _MOST_KEYS:
+            self.keys = dict(sorted(self.keys.items(), key=lambda item: -item[1][1])[: _MOST_KEYS // 2])
+        if partition is self._partition:
+            mine = np.flatnonzero(slots == engine.slots.get(self.key or "", -1))[-_RECENT:]
+            columns = (scored.label, scored.prediction, scored.lower, scored.upper, scored.likelihood)
+            self.recent.extend(np.column_stack([column[mine, 0] for column in columns]).tolist())
+
+    def _merge(self) -> None:
+        for earlier, later in zip(self.points[::2], self.points[1::2], strict=True):
+            later.errors += earlier.errors
+            later.alarms += earlier.alarms
+        self.points, self._stride = self.points[1::2], 2 * self._stride

@@ -1,0 +1,66 @@
+"""Reading a checkpoint for people, without changing it."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+from driftd.contracts.options import spell
+from driftd.contracts.plugin import Array
+from driftd.pipeline.blueprint import Blueprint
+from driftd.pipeline.describe import describe, weights_by_family
+from driftd.pipeline.partition import FILE, Partition
+from driftd.pipeline.trainer import Trainer
+from driftd.settings import Settings
+from driftd.state.checkpoint import check_identity, read_head
+from driftd.state.keys import KeyCodec
+from driftd.state.shelf import MAIN_KEYS
+from driftd.state.store import Store
+
+
+def inspect(store: Store, keys: Sequence[str], most: int, plugins: Sequence[str]) -> Iterator[dict[str, Any]]:
+    """Each partition with the keys asked for or, if none are, its first few."""
+    for number in store.partitions():
+        names = sorted(name for name, _ in store.scan(number, bool) if name.startswith(MAIN_KEYS))
+        if not (saved := read_head(store, number)):
+            continue
+        head = saved[0]
+        # The stored settings may name plugin files, and a checkpoint must never cause code to run.
+        blueprint = Blueprint(
+            Settings.of({**head.settings, "plugin": plugins, "interpret": True}), evaluate=False
+        )
+        check_identity(head.identity, blueprint.identity(), store.name)
+        trainer = Partition(blueprint, number, head.found).main
+        shown = [MAIN_KEYS + key for key in keys] or list(islice(names, most))
+        for name, data in store.get(number, shown).items():
+            trainer.engine.add(name.removeprefix(MAIN_KEYS), *KeyCodec(trainer).decode(data))
+        yield {
+            "partition": None if number == FILE else number,
+            "offset": head.positions.get("input", {}).get("offset"),
+            "model": blueprint.settings.model,
+            "time_unit": "second" if blueprint.settings.time else "record",
+            "key_count": len(names),
+            "keys": [_key(trainer, name) for name in trainer.engine.names],
+        }
+        store.release(number)
+
+
+def _key(trainer: Trainer, name: str) -> dict[str, Any]:
+    found = describe(trainer, name)
+
+    def named(matrix: Array) -> dict[str, dict[str, float]]:
+        return {
+            output: dict(zip(found.features, row, strict=True))
+            for output, row in zip(found.outputs, matrix.tolist(), strict=True)
+        }
+
+    tracks = zip(trainer.blueprint.tracks, found.weights.tolist(), strict=True)
+    return {
+        "key": name or None,
+        "labels": found.labels,
+        "parameters": named(found.parameters),
+        "drift": named(found.drift / found.pace),
+        "families": weights_by_family(trainer, found.weights),
+        "tracks": [
+            {"step": spell(t.rule), "drift": list(map(spell, t.families)), "weight": w} for t, w in tracks
+        ],
+    }

@@ -1,0 +1,112 @@
+"""Checkpoints in one SQLite file, for one machine."""
+
+import contextlib
+import fcntl
+import sqlite3
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from driftd.errors import DriftdError
+from driftd.state.store import InterruptedRestoreError, Writes
+
+_TABLE = "CREATE TABLE entries (partition INTEGER, name BLOB, value BLOB, PRIMARY KEY (partition, name))"
+
+
+class SqliteStore:
+    def __init__(self, folder: Path | None, *, read_only: bool = False) -> None:
+        """Without a folder, a temporary file that goes with the process."""
+        self.name = str(folder / "state.sqlite") if folder else "the temporary store"
+        self._lock, self._resources = threading.Lock(), contextlib.ExitStack()
+        try:
+            with self._guard("open"):
+                self._database = self._open(folder, read_only)
+        except DriftdError:
+            self.close()
+            raise
+
+    def _open(self, folder: Path | None, read_only: bool) -> sqlite3.Connection:
+        if folder is None:
+            database = self._connect("")
+            database.execute(_TABLE)
+            return database
+        path = Path(self.name).absolute()
+        if read_only:
+            if not path.exists():
+                raise DriftdError(f"{folder} holds no driftd state")
+            database = self._connect(f"{path.as_uri()}?mode=ro")
+            database.execute("BEGIN")  # one consistent view, whatever a worker commits meanwhile
+            return database
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            fcntl.flock(
+                self._resources.enter_context((folder / "lock").open("w")), fcntl.LOCK_EX | fcntl.LOCK_NB
+            )
+        except BlockingIOError:
+            raise DriftdError(f"{folder} is in use by another driftd process") from None
+        if not path.exists():
+            # It appears whole or not at all, so that an emptied file can be told from a new one.
+            new = path.with_suffix(".new")
+            new.unlink(missing_ok=True)
+            with contextlib.closing(sqlite3.connect(new)) as database:
+                database.executescript(f"PRAGMA page_size=16384; {_TABLE}; PRAGMA journal_mode=WAL")
+            new.rename(path)
+        database = self._connect(path.as_uri())
+        database.execute("SELECT 1 FROM entries LIMIT 1")
+        database.execute("PRAGMA synchronous=FULL")
+        return database
+
+    def _connect(self, uri: str) -> sqlite3.Connection:
+        database = sqlite3.connect(uri, uri=True, check_same_thread=False)
+        return self._resources.enter_context(contextlib.closing(database))
+
+    @contextlib.contextmanager
+    def _guard(self, action: str) -> Iterator[None]:
+        try:
+            with self._lock:
+                yield
+        except (sqlite3.Error, OSError) as error:
+            raise DriftdError(f"cannot {action} {self.name}: {error}; what it holds is unchanged") from None
+
+    def partitions(self) -> list[int]:
+        with self._guard("read"):
+            return [
+                row[0] for row in self._database.execute("SELECT DISTINCT partition FROM entries ORDER BY 1")
+            ]
+
+    def scan(self, partition: int, cancelled: Callable[[], bool]) -> Iterator[tuple[str, bytes]]:
+        query = "SELECT name, value FROM entries WHERE partition = ? AND name > ? ORDER BY name LIMIT 256"
+        last = b""
+        while not cancelled():
+            with self._guard("read"):
+                rows = self._database.execute(query, (partition, last)).fetchall()
+            if not rows:
+                return
+            for last, value in rows:
+                yield last.decode(errors="replace"), value
+        raise InterruptedRestoreError
+
+    def get(self, partition: int, names: Iterable[str]) -> dict[str, bytes]:
+        query = "SELECT value FROM entries WHERE partition = ? AND name = ?"
+        with self._guard("read"):
+            return {
+                name: row[0]
+                for name in names
+                for row in self._database.execute(query, (partition, name.encode()))
+            }
+
+    def commit(self, writes: Writes) -> None:
+        rows = [(p, name.encode(), value) for p, entries in writes.items() for name, value in entries.items()]
+        with self._guard("write a checkpoint to"), self._database as database:
+            database.executemany(
+                "INSERT INTO entries VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value",
+                (row for row in rows if row[2] is not None),
+            )
+            deleted = (row[:2] for row in rows if row[2] is None)
+            database.executemany("DELETE FROM entries WHERE partition = ? AND name = ?", deleted)
+
+    def release(self, partition: int) -> None:
+        pass
+
+    def close(self) -> None:
+        self._resources.close()

@@ -1,0 +1,159 @@
+"""The partitions of one process: it feeds them records, reports what happens, and checkpoints them."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from driftd.contracts.formats import Record
+from driftd.errors import BadRecordError, DriftdError
+from driftd.pipeline.blueprint import Blueprint
+from driftd.pipeline.partition import FILE, summarise
+from driftd.pipeline.trainer import Results
+from driftd.records.reader import Batch, MismatchError
+from driftd.state.checkpoint import Checkpointed
+from driftd.state.shelf import MAIN_KEYS
+from driftd.state.store import Store, Writes
+
+log = logging.getLogger("driftd")
+
+_BLOCK = 1000
+"""The share of rejected records is checked over so many."""
+
+
+class Input(NamedTuple):
+    """Decoded records of one partition."""
+
+    records: Sequence[Record | BadRecordError]
+    positions: Sequence[int]
+    """Lines or offsets."""
+    places: Sequence[str]
+    """What goes before a position in a message: for a record, and for one of the labels topic."""
+    label_only: Sequence[bool] = ()
+
+    def where(self, index: int) -> str:
+        return f"{self.places[bool(self.label_only and self.label_only[index])]} {self.positions[index]}"
+
+    def part(self, rows: slice) -> "Input":
+        return Input(self.records[rows], self.positions[rows], self.places, self.label_only[rows])
+
+
+class Worker:
+    def __init__(
+        self, blueprint: Blueprint, store: Store, seed: Store | None = None, tests: Sequence[Record] = ()
+    ) -> None:
+        self.blueprint, self.store, self._seed, self._tests = blueprint, store, seed, tests
+        self.owned: dict[int, Checkpointed] = {}
+        self._registry, self._settings = blueprint.registry, blueprint.settings
+        self._rejections, self._alarms = _Throttle("rejected records"), _Throttle("alarms")
+        self._seen = self._bad = 0
+        self._last_rejection = ""
+
+    def restore(self, number: int, among: int = 1, cancelled: Callable[[], bool] = bool) -> Checkpointed:
+        """Read one of ``among`` partitions. It may run on another thread; add the result to `owned`."""
+        room = max(self._settings.max_keys // among, 1)
+        return Checkpointed(
+            self.blueprint,
+            self.store,
+            number,
+            room=room,
+            seed=self._seed,
+            tests=self._tests,
+            cancelled=cancelled,
+        )
+
+    def process(self, number: int, given: Input) -> tuple[Batch, Results]:
+        partition, public = self.owned[number].partition, None if number == FILE else number
+        try:
+            batch = partition.reader.read(given.records, given.label_only)
+        except MismatchError as error:
+            raise MismatchError(f"{given.where(error.position)}: {error}") from None
+        for index, reason in batch.rejected:
+            self._last_rejection = f"{given.where(index)}: {reason}"
+            self._rejections.log(f"rejected {self._last_rejection}")
+            self._registry.announce("on_rejected", where=given.where(index), reason=reason)
+        self._seen, self._bad = self._seen + len(given.records), self._bad + len(batch.rejected)
+        if self._seen >= _BLOCK:
+            self._check_rejections(self._bad, self._seen)
+            self._seen = self._bad = 0
+        results = partition.process(batch)
+        if results.scored:
+            self._registry.announce("on_scored", partition=public, scored=results.scored)
+        for key, detector, row in results.alarms:
+            index = batch.accepted[row]
+            self._alarms.log(
+                f"drift alarm by {detector}{f' for key {key!r}' if key else ''} at {given.where(index)}",
+                logging.INFO,
+            )
+            self._registry.announce(
+                "on_alarm",
+                partition=public,
+                key=key or None,
+                detector=detector,
+                position=given.positions[index],
+            )
+        if partition.counts["accepted"] >= 10 * _BLOCK and not partition.schema.found.has_label:
+            self._warn_once(
+                f"no record has had the label {self._settings.target[0]!r} yet; is --target right?"
+            )
+        return batch, results
+
+    def check_ending(self) -> None:
+        """At the end of a file, however short, stop if nearly all of it was rejected."""
+        summary = self.summary()
+        self._check_rejections(summary["rejected"], summary["records"])
+
+    def _check_rejections(self, bad: int, seen: int) -> None:
+        if bad > self._settings.max_rejected * seen:
+            raise DriftdError(
+                f"{bad} of {seen} records were rejected (--max-rejected 1 goes on regardless); the last was {self._last_rejection}"
+            )
+
+    def _warn_once(self, message: str) -> None:
+        if message not in self.blueprint.said:
+            self.blueprint.said.add(message)
+            log.warning("%s", message)
+
+    @property
+    def crowded(self) -> bool:
+        """Whether it is time to checkpoint and `evict`."""
+        return sum(held.keys for held in self.owned.values()) > self._settings.max_keys
+
+    def changes(self) -> Writes:
+        return {number: changes for number, held in self.owned.items() if (changes := held.changes())}
+
+    def committed(self, writes: Writes, seconds: float) -> None:
+        keys = sum(name.startswith(MAIN_KEYS) for entries in writes.values() for name in entries)
+        self._registry.announce("on_checkpoint", keys=keys, seconds=seconds)
+
+    def evict(self) -> None:
+        """Make room for more keys. Call it only when every change is committed."""
+        self._warn_once(
+            f"more than {self._settings.max_keys} keys: the coldest now wait in {self.store.name} (see --max-keys)"
+        )
+        share = 0.8 * self._settings.max_keys / sum(held.keys for held in self.owned.values())
+        for held in self.owned.values():
+            room = int(share * held.keys)
+            for shelf in held.shelves:
+                shelf.evict(room)
+
+    def summary(self) -> dict[str, Any]:
+        return summarise(self.blueprint, [held.partition for held in self.owned.values()])
+
+
+class _Throttle:
+    """Logs ten lines at once, then one every ten seconds."""
+
+    def __init__(self, what: str) -> None:
+        self._what, self._allowance, self._last, self._skipped = what, 10.0, time.monotonic(), 0
+
+    def log(self, message: str, level: int = logging.WARNING) -> None:
+        now = time.monotonic()
+        self._allowance, self._last = min(self._allowance + (now - self._last) / 10, 10.0), now
+        if self._allowance < 1:
+            self._skipped += 1
+            return
+        log.log(
+            level, "%s%s", message, f" (and {self._skipped} {self._what} not logged)" if self._skipped else ""
+        )
+        self._allowance, self._skipped = self._allowance - 1, 0

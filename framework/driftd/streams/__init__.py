@@ -1,0 +1,1 @@
+"""Files and recordings as input, and their replay."""

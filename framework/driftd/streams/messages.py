@@ -1,0 +1,125 @@
+"""Kafka messages, live or recorded, as input for a worker."""
+
+from collections.abc import Mapping, Sequence
+from itertools import repeat
+from typing import Any, NamedTuple
+
+import msgspec
+
+from driftd.contracts.formats import Format, Messages, Record
+from driftd.errors import BadRecordError, DriftdError, UsageError, first_line
+from driftd.records.values import as_text
+from driftd.registry import Registry
+from driftd.settings import MESSAGE_KEY, MESSAGE_TIME, Settings
+from driftd.state.checkpoint import AFRESH
+from driftd.state.worker import Input
+
+
+ROLES = ("input", "labels")
+
+
+class Topic(msgspec.Struct, frozen=True):
+    name: str
+    id: str
+    """New each time that a topic of this name is created."""
+    partitions: int
+
+
+class Run(NamedTuple):
+    """Messages of one partition number, as columns. Those that nothing needs may be empty."""
+
+    values: Sequence[bytes | None]
+    offsets: Sequence[int]
+    keys: Sequence[bytes | None]
+    timestamps: Sequence[int]
+    headers: Sequence[Any]
+    from_labels: Sequence[bool]
+
+
+class Decoder:
+    def __init__(
+        self, settings: Settings, registry: Registry, schemas: dict[str, str], properties: Mapping[str, str]
+    ) -> None:
+        self.format: Format = registry.make("format", settings.format or "json")
+        if type(self.format).decode is Format.decode:
+            raise UsageError(f"the format {self.format.name} reads files, not topics")
+        self._settings, self._schemas, self._properties = settings, schemas, properties
+        self._culprit = registry.blame(type(self.format))
+
+    @property
+    def needs_timestamps(self) -> bool:
+        return self._settings.time == MESSAGE_TIME
+
+    def decode(self, run: Run, partition: int, topics: Sequence[Topic]) -> Input:
+        """``topics`` are the input and, if there is one, the labels topic."""
+        records = self.records(run.values, run.headers)
+        if MESSAGE_KEY in (self._settings.key, self._settings.id):
+            for record, key in zip(records, run.keys, strict=True):
+                if key is not None and isinstance(record, dict):
+                    record[MESSAGE_KEY] = as_text(key)
+        if self.needs_timestamps:
+            for record, timestamp in zip(records, run.timestamps, strict=True):
+                if timestamp >= 0 and isinstance(record, dict):
+                    record[MESSAGE_TIME] = timestamp
+
+        places = [f"topic {topic.name}, partition {partition}, offset" for topic in topics]
+        return Input(records, run.offsets, places, run.from_labels)
+
+    def records(self, values: Sequence[Any], headers: Sequence[Any]) -> list[Record | BadRecordError]:
+        limit = self.format.most_bytes
+        if None not in values and max(map(len, values), default=0) <= limit:
+            try:
+                return self.format.decode(Messages(values, headers, self._schemas, self._properties))
+            except DriftdError:
+                raise
+            except Exception as error:
+                raise DriftdError(f"{self._culprit} raised {first_line(error)}") from error
+        return [
+            BadRecordError("it is a tombstone" if value is None else f"it is larger than {limit} bytes")
+            if value is None or len(value) > limit
+            else self.records([value], [header])[0]
+            for value, header in zip(values, headers or repeat(None), strict=False)
+        ]
+
+
+def saved_offset(positions: dict[str, Any], role: str, topic: Topic) -> int | None:
+    """Where a checkpoint stands in its "input" or "labels" topic, after checking that it is that topic."""
+    if role not in positions:
+        return None
+    saved = msgspec.convert(positions[role]["topic"], Topic)
+    if saved.name != topic.name:
+        problem = f"the saved state comes from topic {saved.name}, not {topic.name}"
+    elif not (problem := topic_change(saved, topic)):
+        return int(positions[role]["offset"])
+    raise DriftdError(f"{problem}; {AFRESH}")
+
+
+def save_offset(positions: dict[str, Any], role: str, topic: Topic, offset: int) -> None:
+    positions[role] = {"topic": msgspec.structs.asdict(topic), "offset": offset}
+
+
+def topic_change(before: Topic, now: Topic) -> str:
+    if before.id != now.id:
+        return f"topic {now.name} has been deleted and created again, so the saved offsets mean nothing"
+    if before.partitions != now.partitions:
+        return f"topic {now.name} has gone from {before.partitions} to {now.partitions} partitions, which parts keys from their models"
+    return ""
+
+
+def note_offsets(positions: dict[str, Any], run: Run, topics: Sequence[Topic]) -> None:
+    """Move a checkpoint's position past a run."""
+    last = (
+        dict(zip(run.from_labels, run.offsets, strict=True))
+        if run.from_labels
+        else dict(enumerate(run.offsets[-1:]))
+    )
+    for side, offset in last.items():
+        save_offset(positions, ROLES[side], topics[side], offset + 1)
+
+
+def check_labels_topic(topics: Sequence[Topic], settings: Settings) -> None:
+    if len(topics) > 1 and not settings.id:
+        raise UsageError("--labels-topic needs --id, the field that joins a label to its record")
+    if topics[-1].partitions != topics[0].partitions:
+        counts = " and ".join(f"{topic.name} has {topic.partitions}" for topic in topics)
+        raise DriftdError(f"the labels topic must have as many partitions as the input: {counts}")

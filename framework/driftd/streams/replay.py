@@ -1,0 +1,139 @@
+"""Replays a source through a worker, with checkpoints if its store lasts."""
+
+import contextlib
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import IO, Any
+
+from driftd.errors import DriftdError, UsageError
+from driftd.monitoring.history import History
+from driftd.pipeline import output
+from driftd.pipeline.blueprint import Blueprint
+from driftd.state.checkpoint import check_seed
+from driftd.state.sqlite import SqliteStore
+from driftd.state.worker import Worker
+from driftd.streams.files import File, read_whole
+from driftd.streams.recording import is_recording
+from driftd.streams.sources import RecordingSource, RecordSource
+
+Source = RecordSource | RecordingSource
+
+BATCH = 4096
+_INTERVAL = 10.0
+
+
+def holdout_records(blueprint: Blueprint) -> list[dict[str, Any]]:
+    test_file = blueprint.validator and blueprint.validator.test_file()
+    return read_whole(test_file[0], blueprint.registry, blueprint.settings.target) if test_file else []
+
+
+@contextlib.contextmanager
+def open_worker(blueprint: Blueprint, state_dir: Path | None) -> Iterator[Worker]:
+    with contextlib.closing(SqliteStore(state_dir)) as store:
+        check_seed(blueprint, store)
+        yield Worker(blueprint, store, None, holdout_records(blueprint))
+
+
+def open_source(
+    worker: Worker, file: File, labels_topic: str | None, properties: Mapping[str, str], resumable: bool
+) -> Source:
+    if is_recording(file.bytes):
+        return RecordingSource(worker, file, labels_topic, properties)
+    if labels_topic:
+        raise UsageError(f"--labels-topic needs a recording, which {file.name} is not")
+    reader = file.choose_format(worker.blueprint.registry, worker.blueprint.settings.format)
+    return RecordSource(worker, file.name, file.chunks(reader), resumable)
+
+
+class Predictions:
+    """The predictions file. A resumed replay cuts it back to its checkpoint and goes on."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._name = path, str(path.resolve())
+        with self._writing():
+            self._file: IO[bytes] = sys.stdout.buffer if str(path) == "-" else path.open("ab")
+        self._is_file, self._started = str(path) != "-" and path.is_file(), False
+
+    def start(self, worker: Worker, resumed: bool) -> None:
+        if self._is_file and not self._started:
+            sizes = [
+                held.positions.get("predictions", {}).get(self._name, 0) for held in worker.owned.values()
+            ]
+            with self._writing():
+                self._file.seek(self._file.truncate(min(max(sizes, default=0) * resumed, self._file.tell())))
+        self._started = True
+
+    def write(self, lines: bytes, positions: dict[str, Any]) -> None:
+        with self._writing():
+            self._file.write(lines)
+            self._file.flush()
+        positions["predictions"] = {self._name: self._file.tell()} if self._is_file else {}
+
+    def sync(self) -> None:
+        if self._is_file:
+            with self._writing():
+                os.fsync(self._file)
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):  # only after a write that has failed and been reported
+            self._file.close()
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise DriftdError(f"cannot write {self._path}: {error.strerror}") from None
+
+
+def replay(
+    worker: Worker,
+    source: Source,
+    predictions: Predictions | None = None,
+    *,
+    durable: bool = False,
+    batch_size: int = BATCH,
+    history: History | None = None,
+    after_batch: Callable[[], None] = lambda: None,
+) -> None:
+    """Read a source to its end. If anything raises, the store stays at its last checkpoint."""
+
+    def checkpoint() -> float:
+        started = time.monotonic()
+        if predictions:
+            predictions.sync()
+        if writes := worker.changes():
+            worker.store.commit(writes)
+            worker.committed(writes, time.monotonic() - started)
+        return time.monotonic() + max(_INTERVAL, 4 * (time.monotonic() - started))
+
+    due = time.monotonic() + _INTERVAL
+    for number, given in source:
+        held, start = worker.owned[number], 0
+        while start < len(given.records):
+            piece = given.part(
+                slice(start, start := start + min(batch_size, history.room() if history else batch_size))
+            )
+            batch, results = worker.process(number, piece)
+            if history:
+                history.observe(held.partition, batch, results)
+            if predictions:
+                predictions.start(worker, source.resumed)
+                offsets = output.predicted(piece.positions, batch, results) if source.has_offsets else None
+                predictions.write(output.encode(held.partition, batch, results, offsets), held.positions)
+        after_batch()
+        if worker.crowded:
+            due = checkpoint()
+            worker.evict()
+        elif durable and time.monotonic() > due:
+            due = checkpoint()
+    if predictions:
+        predictions.start(worker, source.resumed)
+    if history:
+        history.finish()
+    worker.check_ending()
+    if durable:
+        checkpoint()

@@ -1,0 +1,122 @@
+"""What ``replay`` reads. A source restores its partitions, and skips what they have already seen."""
+
+import logging
+import zlib
+from collections.abc import Iterator, Mapping
+from itertools import groupby
+from operator import attrgetter
+
+import msgspec
+
+from driftd.errors import DriftdError, UsageError
+from driftd.pipeline.partition import FILE
+from driftd.settings import MESSAGE_KEY, MESSAGE_TIME
+from driftd.state.worker import Input, Worker
+from driftd.streams.fields import matched
+from driftd.streams.files import Chunk, File
+from driftd.streams.messages import ROLES, Decoder, Run, check_labels_topic, note_offsets, saved_offset
+from driftd.streams.recording import Recorded, Recording
+
+log = logging.getLogger("driftd")
+
+_FILES_REMEMBERED = 1000
+_lines = msgspec.json.Encoder(enc_hook=str).encode_lines
+
+
+class RecordSource:
+    """Records in order. A file is known again by its first record, and checked by a checksum."""
+
+    has_offsets = False
+
+    def __init__(self, worker: Worker, name: str, chunks: Iterator[Chunk], resumable: bool) -> None:
+        settings = worker.blueprint.settings
+        if {MESSAGE_KEY, MESSAGE_TIME} & {settings.key, settings.time, settings.id}:
+            raise UsageError(
+                f"{MESSAGE_KEY} and {MESSAGE_TIME} belong to topics and recordings; {name} has neither"
+            )
+        self._worker, self._name, self._chunks, self._resumable = worker, name, chunks, resumable
+        self.resumed = False
+
+    def __iter__(self) -> Iterator[tuple[int, Input]]:
+        worker, settings = self._worker, self._worker.blueprint.settings
+        held = worker.owned[FILE] = worker.restore(FILE)
+        needs_label = not (settings.id or held.partition.schema.found.has_label)
+        chunks = matched(self._chunks, settings, self._name, needs_label)
+        for lines, records in (
+            self._unseen(chunks, held.positions.setdefault("files", {})) if self._resumable else chunks
+        ):
+            yield FILE, Input(records, lines, [f"{self._name}, line"])
+
+    def _unseen(self, chunks: Iterator[Chunk], files: dict[str, list[int]]) -> Iterator[Chunk]:
+        mark, seen, expected, count, checksum = "", 0, 0, 0, 0
+        for lines, records in chunks:
+            if records and not mark:
+                mark = f"{zlib.crc32(_lines(records[:1])):08x}"
+                seen, expected = files.get(mark, (0, 0))
+                self.resumed = seen > 0
+            if count < seen:
+                skip = min(seen - count, len(records))
+                count, checksum = count + skip, zlib.crc32(_lines(records[:skip]), checksum)
+                lines, records = lines[skip:], records[skip:]
+                if count == seen and checksum != expected:
+                    break
+                if count == seen:
+                    log.info("resuming after the first %d records of %s", seen, self._name)
+            if records:
+                count, checksum = count + len(records), zlib.crc32(_lines(records), checksum)
+                files[mark] = [count, checksum]
+                if len(files) > _FILES_REMEMBERED:
+                    del files[next(iter(files))]
+                yield lines, records
+        if count < seen or (count == seen and checksum != expected):
+            raise DriftdError(
+                f"{self._name} begins like a file of which {seen} records have been learned, but then differs; "
+                "give only new records, or use an empty --state-dir"
+            )
+
+
+class RecordingSource:
+    """A recording, partition by partition as a consumer would see it."""
+
+    has_offsets = True
+
+    def __init__(
+        self, worker: Worker, file: File, labels_topic: str | None, properties: Mapping[str, str]
+    ) -> None:
+        self._worker, self._file = worker, file
+        with file.reading():
+            self._recording = Recording(file.bytes)
+        names = [topic.name for topic in self._recording.topics]
+        inputs = [name for name in names if name != labels_topic]
+        if len(inputs) != 1 or (labels_topic and labels_topic not in names):
+            raise UsageError(
+                f"{file.name} holds the topics {', '.join(names)}; replay takes one, and one more as --labels-topic"
+            )
+        self._topics = sorted(self._recording.topics, key=lambda topic: topic.name == labels_topic)
+        self._is_labels = [name == labels_topic for name in names]
+        check_labels_topic(self._topics, worker.blueprint.settings)
+        settings = worker.blueprint.settings
+        settings = msgspec.structs.replace(settings, format=settings.format or self._recording.format)
+        self._decoder = Decoder(settings, worker.blueprint.registry, self._recording.schemas, properties)
+        self.resumed = False
+
+    def __iter__(self) -> Iterator[tuple[int, Input]]:
+        worker, topics, count = self._worker, self._topics, self._topics[0].partitions
+        starts = {}
+        for number in range(count):
+            held = worker.owned[number] = worker.restore(number, count)
+            for role, topic in zip(ROLES, topics, strict=False):
+                starts[number, role == "labels"] = saved_offset(held.positions, role, topic) or 0
+        self.resumed = any(starts.values())
+        for frame in self._frames():
+            for number, group in groupby(frame, attrgetter("partition")):
+                messages = [m for m in group if m.offset >= starts[number, self._is_labels[m.topic]]]
+                fields = ("value", "offset", "key", "timestamp", "headers")
+                from_labels = [self._is_labels[message.topic] for message in messages]
+                run = Run(*(list(map(attrgetter(field), messages)) for field in fields), from_labels)  # type: ignore[call-arg,arg-type]
+                note_offsets(worker.owned[number].positions, run, topics)
+                yield number, self._decoder.decode(run, number, topics)
+
+    def _frames(self) -> Iterator[list[Recorded]]:
+        with self._file.reading():
+            yield from self._recording

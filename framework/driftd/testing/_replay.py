@@ -1,0 +1,89 @@
+"""`driftd replay` as a function."""
+
+import contextlib
+import itertools
+import os
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from driftd.contracts.hooks import hookimpl
+from driftd.pipeline.blueprint import Blueprint
+from driftd.settings import Settings
+from driftd.streams import replay as replaying
+from driftd.streams.files import Chunk, open_file
+from driftd.streams.sources import RecordSource
+
+
+@dataclass
+class Replayed:
+    predictions: list[dict[str, Any]] = field(default_factory=list)
+    """The objects that would go to the output topic."""
+    summary: dict[str, Any] = field(default_factory=dict)
+    """What ``--json`` would print."""
+    alarms: list[dict[str, Any]] = field(default_factory=list)
+    """Each with its partition, key, detector and position: a line, an offset or a place in the list, from 1."""
+    rejected: list[str] = field(default_factory=list)
+    """The place of each rejected record, and the reason."""
+
+    @property
+    def metrics(self) -> dict[str, dict[str, Any]]:
+        """The figures under "all", "window" and "fading"."""
+        return dict(self.summary["metrics"])
+
+
+@dataclass(eq=False)
+class _Listener:
+    result: Replayed
+
+    @hookimpl
+    def on_alarm(self, partition: int | None, key: str | None, detector: str, position: int) -> None:
+        self.result.alarms.append(
+            {"partition": partition, "key": key, "detector": detector, "position": position}
+        )
+
+    @hookimpl
+    def on_rejected(self, where: str, reason: str) -> None:
+        self.result.rejected.append(f"{where}: {reason}")
+
+
+def replay(
+    source: str | os.PathLike[str] | Iterable[Mapping[str, Any]],
+    *,
+    labels_topic: str | None = None,
+    state_dir: str | os.PathLike[str] | None = None,
+    batch_size: int = replaying.BATCH,
+    **options: Any,
+) -> Replayed:
+    """Run a recording, a file or some dicts through driftd. It takes the model options of the command line."""
+    blueprint, result = Blueprint(Settings.of(options)), Replayed()
+    blueprint.registry.listen(_Listener(result))
+    durable = state_dir is not None
+    with contextlib.ExitStack() as stack:
+        path = Path(stack.enter_context(tempfile.TemporaryDirectory()), "predictions.jsonl")
+        worker = stack.enter_context(
+            replaying.open_worker(blueprint, None if state_dir is None else Path(state_dir))
+        )
+        if isinstance(source, str | os.PathLike):
+            records = replaying.open_source(
+                worker, stack.enter_context(open_file(os.fspath(source))), labels_topic, {}, durable
+            )
+        else:
+            records = RecordSource(worker, "the input", _chunks(iter(source)), durable)
+        with contextlib.closing(replaying.Predictions(path)) as sink:
+            replaying.replay(worker, records, sink, durable=durable, batch_size=batch_size)
+        result.predictions, result.summary = (
+            msgspec.json.Decoder().decode_lines(path.read_bytes()),
+            worker.summary(),
+        )
+    return result
+
+
+def _chunks(records: Iterator[Mapping[str, Any]]) -> Iterator[Chunk]:
+    first = 1
+    while chunk := list(itertools.islice(records, 10_000)):
+        yield range(first, first := first + len(chunk)), [dict(record) for record in chunk]

@@ -1,0 +1,92 @@
+"""The stream that the conformance kit uses, and a run that it can look into."""
+
+import weakref
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from driftd.contracts.formats import Record
+from driftd.contracts.plugin import Array, Plugin
+from driftd.pipeline import output
+from driftd.pipeline.blueprint import Blueprint
+from driftd.pipeline.partition import FILE
+from driftd.settings import Settings
+from driftd.state.sqlite import SqliteStore
+from driftd.state.worker import Input, Worker
+
+LENGTH = 120
+
+
+def stream(options: dict[str, Any], growing: bool = False) -> list[Record]:
+    """Gentle drift, on times that repeat, go back and jump. A growing one gains features and a class."""
+    rng = np.random.default_rng(0)
+    times = np.cumsum(rng.choice([1.0, 1.0, 1.0, 2.0, 0.0, -1.0], LENGTH) + 30 * (np.arange(LENGTH) == 100))
+    records = []
+    for number, time in enumerate(times.tolist()):
+        features = (1, 2, 7)[3 * number // LENGTH] if growing else 2
+        x = rng.normal(size=features)
+        y: Any = float(x.sum() + 0.01 * time + 0.1 * rng.normal())
+        if options["task"] == "classification":
+            y = "new" if growing and number > LENGTH // 2 and y > 1 else ("down", "up")[y > 0]
+        records.append({"t": time, **dict(zip("abcdefg", x.tolist(), strict=False)), "y": y})
+    return records
+
+
+class Trial:
+    def __init__(self, options: dict[str, Any]) -> None:
+        self._settings, self._store, self._lines = Settings.of(options), SqliteStore(None), b""
+        weakref.finalize(self, self._store.close)
+        self._start()
+
+    def _start(self) -> None:
+        self._worker = Worker(Blueprint(self._settings), self._store)
+        self._worker.owned[FILE] = self._worker.restore(FILE)
+        self._partition = self._worker.owned[FILE].partition
+
+    def restart(self) -> None:
+        self._store.commit(self._worker.changes())
+        self._start()
+
+    def feed(self, records: list[Record]) -> "Trial":
+        batch, results = self._worker.process(FILE, Input(records, range(len(records)), ["record"]))
+        self._lines += output.encode(self._partition, batch, results)
+        return self
+
+    def outcome(self) -> tuple[bytes, dict[str, Any]]:
+        return self._lines, self._worker.summary()
+
+    def numbers(self) -> Array:
+        """Every number that was predicted, with NaN where one was due but missing."""
+        lines = msgspec.json.Decoder().decode_lines(self._lines)[1:]
+        rows = (
+            line["probabilities"].values()
+            if "probabilities" in line
+            else [line["prediction"], *line.get("interval", ())]
+            for line in lines
+        )
+        return np.array([value if isinstance(value, float) else np.nan for row in rows for value in row])
+
+    def state(self) -> dict[str, Array]:
+        """A copy of the plugins' arrays, and of the metrics' totals."""
+        trainer = self._partition.main
+        mounts = trainer.engine.layouts[0].plan.sections.values()
+        found: dict[str, list[Array]] = {}
+        for mount in (mount for mount in mounts if isinstance(mount.frame, Plugin)):
+            for name, array in mount.arrays(trainer.engine.rows[0]).items():
+                found.setdefault(f"{mount.frame.name}.{name}", []).append(array.ravel())
+        for name, tally in trainer.tallies.items():
+            found[name] = [total.ravel() for total in tally.sums("all").values()] or [np.zeros(0)]
+        return {name: np.concatenate(arrays) for name, arrays in found.items()}
+
+    def attributes(self) -> dict[str, str]:
+        """The plugins' ordinary attributes, which no checkpoint holds."""
+        blueprint = self._worker.blueprint
+        plugins = [blueprint.weighter, *blueprint.monitors, *blueprint.metrics.values()]
+        plugins += [plugin for track in blueprint.tracks for plugin in (track.rule, *track.families)]
+        return {
+            f"{plugin.name}.{name}": repr(value)
+            for plugin in plugins
+            for name, value in (vars(type(plugin)) | vars(plugin)).items()
+            if not name.startswith("__")
+        }

@@ -1,0 +1,75 @@
+import codecs
+import json
+from collections.abc import Iterator, Sequence
+from typing import IO, Any
+
+import msgspec
+
+from driftd import BadRecordError, DriftdError, Format, Messages
+
+Records = list[dict[str, Any] | BadRecordError]
+
+_BLOCK = 1 << 19
+_decode = msgspec.json.Decoder(dict).decode
+
+
+class Json(Format):
+    """One JSON object for each message, or for each line of a file, in UTF-8."""
+
+    name = "json"
+    suffixes = (".jsonl", ".ndjson", ".json")
+
+    def decode(self, messages: Messages) -> Records:
+        return _objects(messages.values)
+
+    def read(self, file: IO[bytes]) -> Iterator[tuple[Sequence[int], Records]]:
+        first, rest, oversized = 1, b"", False
+        while (block := file.read1(_BLOCK)) or rest:  # type: ignore[attr-defined]
+            if first == 1 and not rest:
+                block = _opening(block)
+            text = rest + block
+            # A final \r may be half of a line end, so it waits for the next block.
+            cut = (text.rfind(b"\n") + 1 or text.rfind(b"\r", 0, -1) + 1) if block else len(text)
+            lines, rest = text[:cut].splitlines(), text[cut:]
+            if lines and (oversized or len(lines[0]) > self.most_bytes):
+                yield [first], [BadRecordError(f"it is larger than {self.most_bytes} bytes")]
+                first, lines, oversized = first + 1, lines[1:], False
+            if len(rest) > self.most_bytes:
+                rest, oversized = b" ", True
+            numbers: Sequence[int] = range(first, first := first + len(lines))
+            if not all(map(bytes.strip, lines)):
+                numbers = [number for number, line in zip(numbers, lines, strict=True) if line.strip()]
+                lines = list(filter(bytes.strip, lines))
+            yield numbers, _objects(lines)
+
+
+def _opening(block: bytes) -> bytes:
+    if block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise DriftdError("it is in UTF-16; save it as UTF-8")
+    block = block.removeprefix(codecs.BOM_UTF8)
+    if b"".join(block[:100].split()).startswith(b"[{") or block.split(b"\n", 1)[0].strip() == b"{":
+        raise DriftdError(
+            "it is one JSON document; driftd reads one object a line, as `jq -c '.[]'` writes them"
+        )
+    return block
+
+
+def _objects(values: Sequence[bytes]) -> Records:
+    try:
+        return list(map(_decode, values))
+    except (ValueError, RecursionError):
+        return list(map(_object, values))
+
+
+def _object(value: bytes) -> dict[str, Any] | BadRecordError:
+    try:
+        if b"NaN" in value or b"Infinity" in value:  # not JSON, but Python writes them; they become null
+            value = msgspec.json.encode(json.loads(value.decode()))
+        return _decode(value)
+    except msgspec.ValidationError as error:
+        return BadRecordError(f"it is not a JSON object that driftd can read: {error}")
+    except ValueError as error:
+        framed = "; if it has a registered schema, give --format" if value[:1] in (b"\0", b"\1") else ""
+        return BadRecordError(f"it is not valid JSON in UTF-8: {error}{framed}")
+    except RecursionError:
+        return BadRecordError("it is nested too deep")

@@ -1,0 +1,1 @@
+"""The experiment and the analysis of Dereziński & Bhaskar, through the public API."""

@@ -1,0 +1,47 @@
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+
+@click.command(context_settings={"show_default": True})
+@click.option(
+    "--alpha",
+    type=click.FloatRange(0, 1, min_open=True),
+    default=0.1,
+    help="α, the share by which a step closes in.",
+)
+@click.option("--window", type=click.IntRange(1), default=13, help="k, the window of the drift estimate.")
+@click.option("--steps", type=click.IntRange(2), default=600, help="How long to run.")
+@click.option(
+    "--adversary",
+    type=click.Choice(["tangent", "none"]),
+    default="tangent",
+    help="none takes the ideal step.",
+)
+@click.option(
+    "--flip", type=click.IntRange(1), default=30, help="Steps between the adversary's changes of side."
+)
+@click.option("--plot", type=click.Path(path_type=Path), metavar="FILE", help="Draw Figure 1.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+def paper(plot: Path | None, as_json: bool, **options: Any) -> None:
+    """Run the experiment of Dereziński & Bhaskar."""
+    from driftd_plugins.paper import experiment, figure
+
+    setting = experiment.Setting(**options)
+    theta, paths = experiment.run(setting)
+    found = experiment.results(setting, theta, paths)
+    if plot:
+        figure.draw(theta, paths, plot)
+    if as_json:
+        return click.echo(json.dumps(found))
+    click.echo(f"{'':6}{'final distance':>16}{'regret':>12}{'(2) left':>12}{'(2) right':>12}")
+    for name in paths:
+        cells = (found["distance"][name], found["regret"][name], *found["inequality"][name].values())
+        click.echo(
+            f"{name:10}" + "".join(f"{'diverged' if cell is None else f'{cell:.4g}':>12}" for cell in cells)
+        )
+    click.echo(
+        "\ncomparator: " + ", ".join(f"{name} = {value:.4g}" for name, value in found["variability"].items())
+    )
