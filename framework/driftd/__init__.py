@@ -49,6 +49,4 @@ if not TYPE_CHECKING:
     from driftd._lazy import exporter
 
     _CONTRACTS = ("plugin", "learning", "evaluation", "formats", "model", "hooks")
-    __getattr__ = exporter(
-        __all__, ["errors", *(f"contracts.{name}" for name in _CONTRACTS), "pipeline.learner"]
-    )
+    __getattr__ = exporter(__all__, ["errors", *(f"contracts.{name}" for name in _CONTRACTS), "pipeline.learner"])

@@ -85,18 +85,14 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
         if self.classify and len(self.target) > 1:
             raise UsageError("classification takes one --target")
         roles = [*self.target, *filter(None, (self.key, self.time, self.id))]
-        if twice := {name for name in self.target if roles.count(name) > 1} | set(self.features) & set(
-            self.target
-        ):
+        if twice := {name for name in self.target if roles.count(name) > 1} | set(self.features) & set(self.target):
             raise UsageError(f"the target {min(twice)!r} is also given another role")
 
     @property
     def delay(self) -> Delay:
         length, is_duration = self._length("label-delay", self.label_delay)
         if not is_duration and length != int(length):
-            raise UsageError(
-                f"--label-delay {self.label_delay}: give whole records, or a duration such as 90s"
-            )
+            raise UsageError(f"--label-delay {self.label_delay}: give whole records, or a duration such as 90s")
         return Delay(0, length) if is_duration else Delay(int(length), 0.0)
 
     @property

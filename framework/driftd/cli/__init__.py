@@ -33,9 +33,7 @@ def _offered() -> importlib.metadata.EntryPoints:
     return importlib.metadata.entry_points(group="driftd.commands")
 
 
-@click.group(
-    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
-)
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="driftd")
 def driftd() -> None:
     """Learn online from Kafka, and anticipate concept drift. Start with `driftd demo`."""

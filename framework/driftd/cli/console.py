@@ -26,11 +26,7 @@ class _Handler(logging.Handler):
         self._style, self._timestamps = style, timestamps
 
     def emit(self, record: logging.LogRecord) -> None:
-        time = (
-            datetime.fromtimestamp(record.created, UTC)
-            .isoformat(timespec="milliseconds")
-            .replace("+00:00", "Z")
-        )
+        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
         level, message = record.levelname.lower(), record.getMessage()
         if self._style == "json":
             line = json.dumps({"time": time, "level": level, "message": message})
@@ -89,14 +85,10 @@ def print_summary(summary: dict[str, Any], as_json: bool) -> None:
     if as_json:
         return print_json(summary)
     always = ("records", "learned", "rejected")
-    counts = {
-        name: count for name, count in summary.items() if isinstance(count, int) and name != "predicted"
-    }
+    counts = {name: count for name, count in summary.items() if isinstance(count, int) and name != "predicted"}
     counts["alarms"] = sum(summary["alarms"].values())
     print(
-        ", ".join(
-            f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items() if count or name in always
-        ),
+        ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items() if count or name in always),
         end="\n\n",
     )
     horizons = summary["metrics"]

@@ -23,9 +23,7 @@ from driftd.cli.options import (
 @option("--labels-topic", "Where late labels come from; partitioned like the input.", "L")
 @option("--dead-letter-topic", "Where rejected records go.", "D")
 @option("--state-dir", "Keep state in this folder, not in a changelog topic.", "DIR", type=PATH)
-@option(
-    "--warm-start", "Start new keys from the models that `replay --state-dir` left here.", "DIR", type=PATH
-)
+@option("--warm-start", "Start new keys from the models that `replay --state-dir` left here.", "DIR", type=PATH)
 @option("--exactly-once", "Write outputs in the checkpoint's transaction.", is_flag=True)
 @option(
     "--checkpoint-interval",

@@ -13,9 +13,7 @@ Next:
 
 
 @click.command()
-@click.option(
-    "--seconds", type=click.FloatRange(0), default=15.0, show_default=True, help="How long the stream lasts."
-)
+@click.option("--seconds", type=click.FloatRange(0), default=15.0, show_default=True, help="How long the stream lasts.")
 def demo(seconds: float) -> None:
     """Watch anticipating beat reacting, on a broker of its own."""
     from driftd.cli.demo_run import SCENARIO, Race, run
@@ -33,7 +31,8 @@ def demo(seconds: float) -> None:
     if race.errors:
         auto, reactive = race.overall()
         print(
-            f"\nOver {summary['learned']:,} labels, the mean absolute error was {reactive:.2f} reacting and {auto:.2f} anticipating:"
+            f"\nOver {summary['learned']:,} labels, "
+            f"the mean absolute error was {reactive:.2f} reacting and {auto:.2f} anticipating:"
         )
         print(f"{1 - auto / reactive:.0%} lower, where noise alone costs {0.798 * SCENARIO.noise:.2f}.")
     print(_NEXT)

@@ -89,8 +89,6 @@ def _feed(cluster: Cluster, started: threading.Event, ended: threading.Event, se
     start = time.monotonic()
     for number, record in enumerate(simulate(SCENARIO)):
         sender.send(_TOPIC, msgspec.json.encode(record), record["key"].encode())
-        if number % 100 == 0 and ended.wait(
-            start + seconds * number / (2 * SCENARIO.length) - time.monotonic()
-        ):
+        if number % 100 == 0 and ended.wait(start + seconds * number / (2 * SCENARIO.length) - time.monotonic()):
             break
     sender.flush()

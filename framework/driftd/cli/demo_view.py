@@ -60,6 +60,4 @@ def _picture(race: Race) -> Panel:
         lines.append(Text.assemble(*figures, (f"    {len(race.errors):,} labels", "dim")))
     else:
         lines.append(Text(f"       {_WAITING}", "dim"))
-    return Panel(
-        Group(*lines), title="mean absolute error: lower is better", title_align="left", expand=False
-    )
+    return Panel(Group(*lines), title="mean absolute error: lower is better", title_align="left", expand=False)

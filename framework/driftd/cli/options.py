@@ -43,9 +43,7 @@ def _read_config(context: click.Context, _: click.Parameter, path: Path | None) 
     from driftd.settings import Settings
 
     try:
-        table = {
-            key.replace("-", "_"): value for key, value in tomllib.loads(path.read_text("utf-8-sig")).items()
-        }
+        table = {key.replace("-", "_"): value for key, value in tomllib.loads(path.read_text("utf-8-sig")).items()}
     except (OSError, ValueError) as error:
         raise UsageError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
     model = {key: table.pop(key) for key in list(table) if key in Settings.__struct_fields__}
@@ -54,10 +52,7 @@ def _read_config(context: click.Context, _: click.Parameter, path: Path | None) 
     root = context.find_root()
     commands = (root.command.get_command(root, name) for name in ("consume", "replay"))  # type: ignore[attr-defined]
     known = {
-        p.opts[0][2:].replace("-", "_"): p
-        for command in commands
-        for p in command.params
-        if p.opts[0].startswith("--")
+        p.opts[0][2:].replace("-", "_"): p for command in commands for p in command.params if p.opts[0].startswith("--")
     }
     for key, value in table.items():
         if key not in known:
@@ -80,18 +75,14 @@ plugin_option = option("--plugin", "Load plugins from a Python file.", "FILE.py"
 format_option = option("--format", "json, csv, parquet, avro, json-schema or protobuf.", _SPEC)
 time_format_option = option("--time-format", "A strptime pattern, or epoch-s, -ms, -us or -ns.", "PATTERN")
 json_option = option("--json", "Print one JSON object.", None, "as_json", is_flag=True)
-log_option = option(
-    "--log-format", "How logs are written.", type=click.Choice(["text", "json"]), default="text"
-)
+log_option = option("--log-format", "How logs are written.", type=click.Choice(["text", "json"]), default="text")
 
 model_options = _together(
     option("--target", "Label field(s).  [default: y]", "F[,F]", multiple=True),
     option("--task", "[default: regression]", type=click.Choice(["regression", "classification"])),
     option("--features", "Use only these fields; nested ones by dotted path.", "F[,F]", multiple=True),
     option("--ignore", "Leave these fields out.", "F[,F]", multiple=True),
-    option(
-        "--categorical", "Take these fields as categories, whatever they look like.", "F[,F]", multiple=True
-    ),
+    option("--categorical", "Take these fields as categories, whatever they look like.", "F[,F]", multiple=True),
     option("--missing", "A value that means missing, such as -200.", "VALUE", multiple=True),
     option("--key", "One model for each value of this field, or of @key.", "F"),
     option("--time", "The field with event time, or @timestamp.", "F"),
@@ -100,13 +91,9 @@ model_options = _together(
     option("--label-delay", "Hold back labels that come with their record.", "N|DURATION"),
     option("--label-timeout", "How long a record waits for its label.  [default: 90d]", "N|DURATION"),
     option("--max-waiting", "Most records that wait in a partition.  [default: 100000]", "N", type=COUNT),
-    option(
-        "--max-keys", "Most keys in memory; the others go to the store.  [default: 50000]", "N", type=COUNT
-    ),
+    option("--max-keys", "Most keys in memory; the others go to the store.  [default: 50000]", "N", type=COUNT),
     option("--key-expiry", "Forget a key that is idle for this long.", "N|DURATION"),
-    option(
-        "--max-rejected", "Stop when more than this share is rejected.  [default: 0.95]", "SHARE", type=float
-    ),
+    option("--max-rejected", "Stop when more than this share is rejected.  [default: 0.95]", "SHARE", type=float),
     option("--period", "A known cycle; repeatable.", "N|DURATION", multiple=True),
     option("--model", "auto, reactive, gd, amgd, ttnd or ttmp.  [default: auto]", "NAME"),
     option("--step", "The step rule of every track.", _SPEC),

@@ -69,9 +69,7 @@ def new(kind: str, name: str, directory: Path | None) -> None:
     from driftd.testing._scaffold import scaffold
 
     source = scaffold(kind, name, directory or Path(f"driftd-{name}"))
-    print(
-        f"Wrote {source}. Next:\n\n  pip install -e {source.parent.absolute()}\n  driftd plugins check {name}"
-    )
+    print(f"Wrote {source}. Next:\n\n  pip install -e {source.parent.absolute()}\n  driftd plugins check {name}")
 
 
 @plugins.command()

@@ -34,6 +34,7 @@ from driftd.errors import DriftdError, UsageError
     type=click.FloatRange(0),
     default=0,
 )
+@option("--rate", "The most messages a second.", "N", type=click.FloatRange(0), default=0)
 @format_option
 @plugin_option
 @kafka_options
@@ -45,6 +46,7 @@ def produce(
     timestamp: str | None,
     time_format: str | None,
     speed: float,
+    rate: float,
     format: str | None,
     plugin: tuple[str, ...],
     brokers: str | None,
@@ -60,7 +62,7 @@ def produce(
     with open_file(path) as file:
         if is_recording(file.bytes):
             sent, skipped = (
-                produce_recording(connect(brokers, properties, pairs), file, topic, Pacer(speed)),
+                produce_recording(connect(brokers, properties, pairs), file, topic, Pacer(speed, rate)),
                 0,
             )
         elif len(topic) != 1:
@@ -70,7 +72,7 @@ def produce(
         else:
             reader, fields = file.choose_format(Registry(plugin), format), Fields(key, timestamp, time_format)
             cluster = connect(brokers, properties, pairs)
-            sent, skipped = produce_file(cluster, file, reader, topic[0], partitions, fields, Pacer(speed))
+            sent, skipped = produce_file(cluster, file, reader, topic[0], partitions, fields, Pacer(speed, rate))
     if skipped and not sent:
         raise DriftdError(f"all {skipped} records of {file.name} were skipped")
     logging.getLogger("driftd").info("sent %d records%s", sent, f" and skipped {skipped}" if skipped else "")

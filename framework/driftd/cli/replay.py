@@ -63,15 +63,9 @@ def replay(
         file = stack.enter_context(open_file(path))
         worker = stack.enter_context(replaying.open_worker(blueprint, state_dir))
         source = replaying.open_source(worker, file, labels_topic, registry_properties, state_dir is not None)
-        sink = (
-            stack.enter_context(contextlib.closing(replaying.Predictions(predictions)))
-            if predictions
-            else None
-        )
+        sink = stack.enter_context(contextlib.closing(replaying.Predictions(predictions))) if predictions else None
         progress = stack.enter_context(_progress(file))
-        replaying.replay(
-            worker, source, sink, durable=state_dir is not None, history=history, after_batch=progress
-        )
+        replaying.replay(worker, source, sink, durable=state_dir is not None, history=history, after_batch=progress)
         summary = worker.summary()
     if report and history:
         try:

@@ -18,7 +18,7 @@ class Example(NamedTuple):
     """The targets, or 1 for the record's class and 0 for the others."""
     classes: bool
     """Whether this is classification."""
-    count: float
+    labels: float
     """How many labels this key has learned before."""
     gap: float
     """The time since the last label, in typical gaps between labels."""
@@ -67,7 +67,7 @@ class Proxy(NamedTuple):
     """At ``span.end``, after this label's step."""
     surprise: Array
     """``after - previous``, less what this track's families had moved: the unexplained part."""
-    count: float
+    labels: float
     """How many labels this key has learned before."""
     center: Array
     """Typical features. ``theta[o] @ center`` is the level of output o."""

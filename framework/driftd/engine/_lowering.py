@@ -1,4 +1,4 @@
-# mypy: disable-error-code="misc, no-untyped-def, no-untyped-call, untyped-decorator"
+# mypy: disable-error-code="attr-defined, misc, no-untyped-def, no-untyped-call, untyped-decorator"
 """Teaches numba to read a frame (see `frames`) and to call a plugin through its table."""
 
 import operator
@@ -181,9 +181,7 @@ def _set(context, builder, signature, arguments, name):
         raise TypeError(f"{name} is an option, and only state can be assigned")
     if field.detail:
         target = _get(context, builder, frame_type, frame, name)
-        context.compile_internal(
-            builder, _assign, types.none(_type_of(frame_type, field), value_type), [target, value]
-        )
+        context.compile_internal(builder, _assign, types.none(_type_of(frame_type, field), value_type), [target, value])
     else:
         value = context.cast(builder, value, value_type, types.float64)
         builder.store(value, builder.inttoptr(address, _DOUBLE.as_pointer()))
@@ -215,8 +213,7 @@ def _position(_, choice):
 def _copy_block(_, target, source):
     def build(context, builder, signature, arguments):
         to, of = (
-            make_array(kind)(context, builder, value)
-            for kind, value in zip(signature.args, arguments, strict=True)
+            make_array(kind)(context, builder, value) for kind, value in zip(signature.args, arguments, strict=True)
         )
         cgutils.raw_memcpy(builder, to.data, of.data, of.nitems, 8)
 

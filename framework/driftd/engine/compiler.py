@@ -12,21 +12,20 @@ from typing import Any
 
 import numba
 from llvmlite import binding as llvm
-from numba.core import errors, types
+from numba.core import errors
 from numba.extending import overload_method, register_jitable
 
 from driftd.contracts import evaluation, learning
-from driftd.contracts.plugin import Plugin, is_kernel, overridden
+from driftd.contracts.plugin import is_kernel, overridden
 from driftd.engine import frames, loop
 from driftd.engine._lowering import FrameType, Known, accept_address, caller
 from driftd.engine.structures import Work
 
+types: Any = numba.core.types
 log = logging.getLogger("driftd")
 
 _VECTOR, _MATRIX, _REAL = types.float64[::1], types.float64[:, ::1], types.float64
-_EXAMPLE = types.NamedTuple(
-    (_VECTOR, _VECTOR, types.boolean, _REAL, _REAL, _REAL, _VECTOR, _VECTOR), learning.Example
-)
+_EXAMPLE = types.NamedTuple((_VECTOR, _VECTOR, types.boolean, _REAL, _REAL, _REAL, _VECTOR, _VECTOR), learning.Example)
 _SPAN = types.NamedUniTuple(_REAL, 4, learning.Span)
 _PROXY = types.NamedTuple((*[_MATRIX] * 4, _REAL, _VECTOR, _VECTOR), learning.Proxy)
 _FEEDBACK = types.NamedTuple((_VECTOR, _REAL, _REAL), learning.Feedback)
@@ -45,7 +44,7 @@ class CompileError(Exception):
 
 
 @functools.cache
-def method_addresses(cls: type[Plugin], known: Known) -> tuple[int, ...]:
+def method_addresses(cls: Any, known: Known) -> tuple[int, ...]:
     """The address of each of a plugin's compiled methods; 0 for one that it leaves out."""
     signatures = next(found for base, found in _SIGNATURES.items() if issubclass(cls, base))
     frame = _frame_type(cls, known, _expose(base.__module__ for base in cls.__mro__[:-1]))

@@ -167,9 +167,7 @@ class Engine:
         else:
             classes += (int(self.work.labels[i, 0]),)
         layout = self.layout(features, classes)
-        self._put(
-            slot, layout, layout.new_row((old, self.rows[slot]) if self.number(slot, "records") else None)
-        )
+        self._put(slot, layout, layout.new_row((old, self.rows[slot]) if self.number(slot, "records") else None))
 
 
 class _Views(dict[int, Key]):

@@ -11,7 +11,7 @@ import math
 import struct
 import typing
 from collections.abc import Mapping, Sequence
-from typing import Any, Generic, Literal, NamedTuple, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -110,7 +110,7 @@ class Mount:
     def __init__(self, frame: Any, shape: Shape, start: int = 0, addresses: Sequence[int] = ()) -> None:
         self.frame, self.start, self.end = copy.copy(frame), start, start
         self.places: dict[str, Place] = {}
-        self._fields = fields(type(frame))
+        self._fields = fields(cast(type, type(frame)))
         self._at = {name: FIELDS + FIELD_SIZE * index for index, name in enumerate(self._fields)}
         self._parts: dict[str, Mount | list[Mount]] = {}
         self._rows: dict[str, Place] = {}
@@ -173,7 +173,5 @@ class Mount:
         bound._arrays = self.arrays(row)
         vars(bound).update({name: place.view(row) for name, place in self._rows.items()})
         for name, mounts in self._parts.items():
-            setattr(
-                bound, name, [m.bind(row) for m in mounts] if isinstance(mounts, list) else mounts.bind(row)
-            )
+            setattr(bound, name, [m.bind(row) for m in mounts] if isinstance(mounts, list) else mounts.bind(row))
         return bound

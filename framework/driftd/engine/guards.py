@@ -96,10 +96,13 @@ def take_in(key: Key, values: Array) -> None:
         return
     for output in range(len(key.target)):
         tame_label(key, output)
-        shrunk = key.labels.see(output, key.target[output]) < 1e-2
-        if not key.clock.labels or (shrunk and key.clock.labels < _YOUNG):
+        growth = key.labels.see(output, key.target[output])
+        for track in range(len(key.running_loss) if growth != 1 else 0):
+            key.running_loss[track] /= growth ** (2 / len(key.target))
+        if not key.clock.labels or (growth < 1e-2 and key.clock.labels < _YOUNG):
             # Either nothing is known yet, or all of it was learned around an early wild label.
             key.noise[output] = key.running_loss[len(key.wiring)] = 0.0
+            key.upheaval = key.clock.labels
             for track in range(len(key.wiring)):
                 restart(key, track, -1)
                 wipe(key, key.wiring[track, RULE_START], key.wiring[track, RULE_END])
@@ -118,7 +121,7 @@ def tame_label(key: Key, output: int) -> None:
         error = math.copysign(limit, error)
         key.target[output] = expected + error
     else:
-        key.streak[output] = 0.0
+        key.streak[output], key.upheaval = 0.0, key.clock.labels
         key.labels.center[output] += error
         adjust(key, output, 0, 1.0, error)
         key.noise[output] = max(key.noise[output], abs(error - key.last_excess[output]))

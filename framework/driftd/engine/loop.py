@@ -53,11 +53,7 @@ def run(work: Work, start: int, stop: int) -> int:
             stub = work.ticket_stub[ticket]
             stub[TIME], stub[BORN], stub[LABELS] = time, key.born, key.clock.labels
             stub[FEATURES], stub[OUTPUTS] = len(key.x), len(key.y)
-        if (
-            kind & LEARN
-            and not kind & PREDICT
-            and not (key.records and work.ticket_stub[ticket, BORN] == key.born)
-        ):
+        if kind & LEARN and not kind & PREDICT and not (key.records and work.ticket_stub[ticket, BORN] == key.born):
             work.alarms[i] = -1
             continue
 
@@ -184,7 +180,8 @@ def learn(work: Work, key: Key, i: int, values: Array, span: Span) -> None:
             mixing.mix_parameters(key, key.before)
         if stub[LABELS] and not repeat:
             key.clock.delay = key.clock.labels - stub[LABELS]
-            mixing.reweigh(key, work.ticket_scores[ticket], int(stub[OUTPUTS]))
+            if stub[LABELS] > key.upheaval:
+                mixing.reweigh(key, work.ticket_scores[ticket], int(stub[OUTPUTS]))
         tracks.step(key, span)
         if key.mix_is_proxy:
             mixing.mix_parameters(key, key.theta)

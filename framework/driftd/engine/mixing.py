@@ -8,21 +8,55 @@ from driftd.engine.structures import Ensemble, Key
 
 WORST_LOSS = 50.0
 _MEMORY = 64.0
+_DISSENT = 4.0
+"""How many typical errors a track may be from the median."""
 
 
 @kernel
 def mix_scores(key: Key, ensemble: Ensemble, mixed: Array) -> None:
+    """The weighted mean, in which no track may be far from the weighted median.
+
+    That keeps a track that goes wrong harmless until late labels can tell on it.
+    """
     for output in range(len(mixed)):
-        total = weight = 0.0
-        for member in range(len(ensemble.weights)):
-            score = key.scores[ensemble.members[member], output]
-            if not math.isnan(score):
-                total += ensemble.weights[member] * score
-                weight += ensemble.weights[member]
-        if weight > 0:
-            mixed[output] = total / weight
-        else:
-            mixed[output] = 1 / len(mixed) if key.classify else key.labels.center[output]
+        mean, spread = mean_within(key, ensemble, output, key.labels.center[output], math.inf)
+        noise = key.noise[output]
+        if len(ensemble.weights) > 2 and 0 < noise < spread:
+            mean = mean_within(key, ensemble, output, median(key, ensemble, output), _DISSENT * noise)[0]
+        mixed[output] = mean
+
+
+@kernel
+def mean_within(key: Key, ensemble: Ensemble, output: int, pivot: float, reach: float) -> tuple[float, float]:
+    """The weighted mean and standard deviation of the scores, each cut to within reach of a pivot."""
+    total = squares = weight = 0.0
+    for member in range(len(ensemble.weights)):
+        offset = key.scores[ensemble.members[member], output] - pivot
+        if not math.isnan(offset):
+            offset = min(max(offset, -reach), reach)
+            total += ensemble.weights[member] * offset
+            squares += ensemble.weights[member] * offset * offset
+            weight += ensemble.weights[member]
+    if not weight > 0:
+        return 1 / len(key.y) if key.classify else pivot, 0.0
+    mean = total / weight
+    return pivot + mean, math.sqrt(max(squares / weight - mean * mean, 0.0))
+
+
+@kernel
+def median(key: Key, ensemble: Ensemble, output: int) -> float:
+    best, least = 0.0, math.inf
+    for member in range(len(ensemble.weights)):
+        score, distance = key.scores[ensemble.members[member], output], 0.0
+        # A median's weight is rarely tiny, and a neighbour will do when it is.
+        if math.isnan(score) or (ensemble.weights[member] < 0.01 and least < math.inf):
+            continue
+        for other in range(len(ensemble.weights)):
+            gap = abs(key.scores[ensemble.members[other], output] - score)
+            distance += 0.0 if math.isnan(gap) else ensemble.weights[other] * gap
+        if distance < least:
+            best, least = score, distance
+    return best
 
 
 @kernel
@@ -41,7 +75,7 @@ def mix_parameters(key: Key, thetas: Array) -> None:
 
 @kernel
 def reweigh(key: Key, scores: Array, outputs: int) -> None:
-    """Turn what each track predicted into a squared error (for classes, the Brier score) on a steady scale, and update the weights."""
+    """Update the weights from each track's squared error (for classes, Brier score) on a steady scale."""
     losses, running, mix = key.losses, key.running_loss, len(key.losses) - 1
     rate = 1 / min(key.clock.labels - key.clock.delay, _MEMORY) if running[mix] else 1.0
     for track in range(mix + 1):

@@ -10,7 +10,7 @@ import numpy as np
 from driftd.contracts.evaluation import Monitor
 from driftd.contracts.learning import DriftFamily, StepRule, Weighter
 from driftd.contracts.options import spell
-from driftd.contracts.plugin import Array, Plugin, Shape, Stored, declared, is_compilable
+from driftd.contracts.plugin import Array, Shape, Stored, declared, is_compilable
 from driftd.engine import compiler
 from driftd.engine.clock import Clock
 from driftd.engine.frames import Mount, Place
@@ -58,11 +58,13 @@ class Program:
         # The commonest case, one numeric target, gets code of its own with no loops over outputs.
         single = (("targets", 1), ("outputs", 1), ("classify", 0))
         self._known = single if targets == 1 and not classify else ()
-        self.addresses = {cls: self._compile(cls) if self.compiled else () for cls in classes}
+        self.addresses: dict[type, tuple[int, ...]] = {
+            cls: self._compile(cls) if self.compiled else () for cls in classes
+        }
         self.loop = compiler.compiled_loop(self._known) if self.compiled else None
         self.plan = functools.lru_cache(maxsize=256)(functools.partial(Plan, self))
 
-    def _compile(self, cls: type[Plugin]) -> tuple[int, ...]:
+    def _compile(self, cls: type) -> tuple[int, ...]:
         try:
             return compiler.method_addresses(cls, self._known)
         except compiler.CompileError as error:
@@ -97,7 +99,7 @@ class Plan:
 
     def _mount(self, name: str, frame: object, **sizes: int) -> Mount:
         shape = self.shape._replace(**sizes)
-        mount = Mount(frame, shape, self.size, self.program.addresses.get(type(frame), ()))  # type: ignore[arg-type]
+        mount = Mount(frame, shape, self.size, self.program.addresses.get(type(frame), ()))
         self.sections[name], self.size = mount, mount.end
         return mount
 

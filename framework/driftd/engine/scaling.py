@@ -48,7 +48,7 @@ class Scaler:
             self.strain[j] += 1
             if scale == 0 or self.epoch[j] < 16 or self.strain[j] >= 3:
                 self.begin_epoch(j, abs(deviation), min(self.epoch[j], 8.0))
-                return abs(deviation) / scale if scale else 1.0  # type: ignore[no-any-return]
+                return abs(deviation) / scale if scale else 1.0
             deviation = math.copysign(REACH * scale, deviation)
         else:
             self.strain[j] = 0.0
@@ -59,7 +59,7 @@ class Scaler:
         if self.count[j] < self.epoch[j]:
             return 1.0
         self.end_epoch(j)
-        return self.scale[j] / scale if scale else 1.0  # type: ignore[no-any-return]
+        return self.scale[j] / scale if scale else 1.0
 
     @kernel
     def end_epoch(self, j: int) -> None:

@@ -45,6 +45,9 @@ class Key:
     last_excess = State("outputs")
     """How many labels in a row were outliers, and the error on the latest."""
     running_loss = State(lambda _, shape: shape.tracks + 1)
+    """Squared errors, in standard units."""
+    upheaval = Scalar()
+    """The count of labels at the last jump in level. What was predicted before says nothing of a track."""
 
     clock = part(Clock)
     inputs = part(Scaler)

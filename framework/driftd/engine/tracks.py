@@ -96,11 +96,7 @@ def observe(key: Key, span: Span) -> None:
             continue
         for o in range(surprise.shape[0]):
             for j in range(surprise.shape[1]):
-                surprise[o, j] = (after[p, o, j] - before[track, o, j]) - (
-                    previous[p, o, j] - previous[track, o, j]
-                )
-        proxy = Proxy(
-            previous[p], before[p], after[p], surprise, key.clock.labels, key.inputs.center, key.inputs.scale
-        )
+                surprise[o, j] = (after[p, o, j] - before[track, o, j]) - (previous[p, o, j] - previous[track, o, j])
+        proxy = Proxy(previous[p], before[p], after[p], surprise, key.clock.labels, key.inputs.center, key.inputs.scale)
         for family in range(first, end):
             key.families[family].observe(proxy, span)

@@ -23,25 +23,21 @@ from driftd.streams.messages import Topic
 
 log = logging.getLogger("driftd")
 
+_SILENT = logging.Logger("librdkafka", logging.CRITICAL + 1)  # its errors reach us through callbacks
 _T = TypeVar("_T")
 _CONNECT_SECONDS = 8
-_PATIENCE_SECONDS = 120
+PATIENCE_SECONDS = 120
 _OURS = ("group.id", "transactional.id", "enable.auto.commit", "enable.partition.eof")
-_PASSING = (
-    *(
-        KafkaError._TIMED_OUT,
-        KafkaError._TRANSPORT,
-        KafkaError._ALL_BROKERS_DOWN,
-        KafkaError._TIMED_OUT_QUEUE,
-    ),
-    *(KafkaError.LEADER_NOT_AVAILABLE, KafkaError.NOT_LEADER_FOR_PARTITION, KafkaError.UNKNOWN_TOPIC_OR_PART),
-    *(KafkaError._UNKNOWN_PARTITION, KafkaError._UNKNOWN_TOPIC, KafkaError.OFFSET_NOT_AVAILABLE),
-)
 
 
 def reason(error: KafkaException | KafkaError) -> str:
     cause = error.args[0] if isinstance(error, KafkaException) else error
     return str(cause.str() if isinstance(cause, KafkaError) else cause).splitlines()[0]
+
+
+def is_final(error: KafkaException) -> bool:
+    """Whether trying again is pointless. A restarting broker has too many errors to list the others."""
+    return any(word in error.args[0].name() for word in ("AUTH", "UNSUPPORTED", "INVALID"))
 
 
 @contextlib.contextmanager
@@ -84,7 +80,7 @@ class Cluster:
                 return str(cluster_id)
 
     def _client(self, kind: Callable[..., _T], defaults: Mapping[str, Any], fixed: Mapping[str, Any]) -> _T:
-        quiet = {} if "debug" in self.properties else {"log_level": 0}
+        quiet = {} if "debug" in self.properties else {"log_level": 0, "logger": _SILENT}
         given = {
             "client.id": "driftd",
             **quiet,
@@ -125,9 +121,7 @@ class Cluster:
             "auto.offset.reset": "error",
             "partition.assignment.strategy": "cooperative-sticky",
         }
-        return self._client(
-            Consumer, defaults, ours | {name.replace("_", "."): v for name, v in fixed.items()}
-        )
+        return self._client(Consumer, defaults, ours | {name.replace("_", "."): v for name, v in fixed.items()})
 
     def find(self, name: str) -> Topic | None:
         """Looking never creates a topic, except on the embedded broker."""
@@ -137,9 +131,7 @@ class Cluster:
 
         def describe() -> Topic | None:
             try:
-                found = self._admin.describe_topics(TopicCollection([name]), request_timeout=10)[
-                    name
-                ].result()
+                found = self._admin.describe_topics(TopicCollection([name]), request_timeout=10)[name].result()
             except KafkaException as error:
                 if error.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
                     return None
@@ -159,9 +151,9 @@ class Cluster:
             return found
         with failing_as(f"create topic {name}"):
             try:
-                self._admin.create_topics(
-                    [NewTopic(name, partitions, config=config or {})], request_timeout=20
-                )[name].result()
+                self._admin.create_topics([NewTopic(name, partitions, config=config or {})], request_timeout=20)[
+                    name
+                ].result()
             except KafkaException as error:
                 if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
                     raise
@@ -194,12 +186,12 @@ class Cluster:
 
     def _patiently(self, action: str, call: Callable[[], _T]) -> _T:
         """Try again while a broker restarts or a leader is chosen."""
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = time.monotonic() + PATIENCE_SECONDS
         with failing_as(action):
             while True:
                 try:
                     return call()
                 except KafkaException as error:
-                    if error.args[0].code() not in _PASSING or time.monotonic() > deadline:
+                    if is_final(error) or time.monotonic() > deadline:
                         raise
                     time.sleep(0.2)

@@ -17,8 +17,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 from confluent_kafka import Consumer, KafkaException, TopicPartition
 
-from driftd.kafka.changelog import AbortedError, Changelog
+from driftd.kafka.changelog import Changelog
 from driftd.kafka.outputs import Outputs
+from driftd.kafka.transactions import AbortedError
 from driftd.monitoring.status import Status
 from driftd.state.store import Writes
 from driftd.state.worker import Worker
@@ -40,6 +41,7 @@ class Committer:
         """``check`` raises if the topics are no longer those that the offsets belong to."""
         self._worker, self._consumer, self._outputs, self._status = worker, consumer, outputs, status
         self._check, self._interval = check, interval
+        self._transactions = worker.store.transactions if isinstance(worker.store, Changelog) else None
         self._thread = ThreadPoolExecutor(1, "checkpoint")
         self._pending: tuple[Future[float], Writes, list[TopicPartition]] | None = None
         self._due, self._aborts = time.monotonic() + interval, 0
@@ -47,11 +49,14 @@ class Committer:
     def is_due(self) -> bool:
         if self._pending and self._pending[0].done():
             self.finish()
+        elif self._pending:
+            self._refresh_fence()
         return not self._pending and time.monotonic() >= self._due
 
     def begin(self) -> None:
+        self._refresh_fence()
         self.finish()
-        started, store = time.monotonic(), self._worker.store
+        started = time.monotonic()
         self._outputs.flush()
         writes = self._worker.changes()
         offsets = [
@@ -60,9 +65,15 @@ class Committer:
             for role in ROLES
             if (position := self._worker.owned[number].positions.get(role))
         ]
-        if isinstance(store, Changelog):
-            store.covering = offsets, self._consumer.consumer_group_metadata()
+        if self._transactions:
+            self._transactions.offsets = offsets
+        self._refresh_fence()
         self._pending = self._thread.submit(self._store, writes, started), writes, offsets
+
+    def _refresh_fence(self) -> None:
+        """A rebalance elsewhere in the group must not abort our transaction. Only this thread may ask."""
+        if self._transactions:
+            self._transactions.fence = self._consumer.consumer_group_metadata()
 
     def _store(self, writes: Writes, started: float) -> float:
         self._check()
@@ -81,7 +92,7 @@ class Committer:
         if writes:
             self._aborts = 0
             self._worker.committed(writes, seconds)
-            if not isinstance(self._worker.store, Changelog):
+            if not self._transactions:
                 with contextlib.suppress(KafkaException):
                     self._consumer.commit(offsets=offsets, asynchronous=True)
 
@@ -99,8 +110,8 @@ class Committer:
         """Let the checkpoint under way end as it will, and abort whatever else is uncommitted."""
         with contextlib.suppress(AbortedError):
             self.finish()
-        if isinstance(self._worker.store, Changelog):
-            self._worker.store.abort()
+        if self._transactions:
+            self._transactions.abort()
 
     def close(self) -> None:
         self._thread.shutdown()

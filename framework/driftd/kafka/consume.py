@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 from confluent_kafka import OFFSET_END, Consumer, Message, TopicPartition
 
 from driftd.errors import DriftdError, UsageError
-from driftd.kafka.changelog import AbortedError, Changelog
+from driftd.kafka.changelog import Changelog
 from driftd.kafka.cluster import Cluster, failing_as
 from driftd.kafka.committer import Committer
 from driftd.kafka.intake import Cursor, Intake
 from driftd.kafka.outputs import Outputs
+from driftd.kafka.transactions import AbortedError
 from driftd.monitoring.status import Status
 from driftd.pipeline import output
 from driftd.pipeline.blueprint import Blueprint
@@ -55,9 +56,7 @@ class Job(NamedTuple):
 
     def check(self) -> None:
         if self.exactly_once and self.state_dir:
-            raise UsageError(
-                "--exactly-once needs the changelog's transactions, so it cannot go with --state-dir"
-            )
+            raise UsageError("--exactly-once needs the changelog's transactions, so it cannot go with --state-dir")
         topics = [t for t in (self.topic, self.labels_topic, self.output_topic, self.dead_letter_topic) if t]
         if len(set(topics)) < len(topics):
             raise UsageError("the input, labels, output and dead-letter topics must all differ")
@@ -83,12 +82,13 @@ def consume(
         worker = Worker(blueprint, store, seed, holdout_records(blueprint))
         if not job.state_dir:
             changelog.create(topics[0].partitions)
+            changelog.transactions.start()
         outputs = Outputs(
             cluster,
             topics[0],
             job.output_topic,
             job.dead_letter_topic,
-            changelog if job.exactly_once else None,
+            changelog.transactions if job.exactly_once else None,
         )
         if not blueprint.settings.key:
             log.info("no --key: each partition has one model")
@@ -178,20 +178,14 @@ class _Loop:
             self._outputs.predictions(
                 number, output.encode(self._worker.owned[number].partition, batch, results, offsets), keys
             )
-        self._status.note_batch(
-            number, next(filter(None, reversed(batch.keys or ())), ""), messages[0].timestamp()[1]
-        )
+        self._status.note_batch(number, next(filter(None, reversed(batch.keys or ())), ""), messages[0].timestamp()[1])
 
     def _publish(self) -> None:
         self._status.ready = self._rebalanced is not None and not self._restoring
         self._status.publish(self._worker, self._intake.lag, len(self._restoring), self._intake.missed)
 
     def _is_at_end(self) -> bool:
-        if (
-            self._rebalanced is None
-            or self._restoring
-            or not all(map(self._intake.is_done, self._worker.owned))
-        ):
+        if self._rebalanced is None or self._restoring or not all(map(self._intake.is_done, self._worker.owned)):
             return False
         return (
             len(self._worker.owned) == self._topics[0].partitions
@@ -208,9 +202,7 @@ class _Loop:
         numbers = sorted(place.partition for place in places)
         if numbers and numbers[-1] >= self._topics[0].partitions:
             self._check_topics()
-        consumer.incremental_assign(
-            [TopicPartition(self._job.topic, number, OFFSET_END) for number in numbers]
-        )
+        consumer.incremental_assign([TopicPartition(self._job.topic, number, OFFSET_END) for number in numbers])
         self._status.note_rebalance("assigned", numbers)
         if numbers:
             log.info("assigned partitions %s", numbers)
@@ -275,9 +267,7 @@ class _Loop:
             cancel.set()
         wait([future for future, _ in restores if not future.cancel()])
 
-    def _restore(
-        self, number: int, among: int, cancelled: Callable[[], bool]
-    ) -> tuple[Checkpointed, list[Cursor]]:
+    def _restore(self, number: int, among: int, cancelled: Callable[[], bool]) -> tuple[Checkpointed, list[Cursor]]:
         started, cursors = time.monotonic(), []
         held = self._worker.restore(number, among, cancelled)
         from_end = self._cluster.properties.get("auto.offset.reset") in ("latest", "largest", "end")

@@ -41,9 +41,7 @@ class Cursor:
 class Intake:
     """Each topic has a consumer of its own, so that all follow the first one's partitions."""
 
-    def __init__(
-        self, cluster: Cluster, topics: Sequence[Topic], consumers: Sequence[Consumer], bounded: bool
-    ) -> None:
+    def __init__(self, cluster: Cluster, topics: Sequence[Topic], consumers: Sequence[Consumer], bounded: bool) -> None:
         """``bounded`` reads fixed ranges, outside any group."""
         self._cluster, self.topics, self.consumers, self._bounded = cluster, topics, consumers, bounded
         self.cursors: dict[int, list[Cursor]] = {}
@@ -118,8 +116,8 @@ class Intake:
     def _sorted(self, side: int, fetched: list[Message]) -> Iterator[tuple[int, list[Message]]]:
         """Group messages by partition, and act on the events among them."""
         groups: dict[Any, list[Message]] = {}
-        for number, group in groupby(fetched, Message.partition):
-            groups.setdefault(number, []).extend(group)
+        for partition, run in groupby(fetched, Message.partition):
+            groups.setdefault(partition, []).extend(run)
         for number, group in groups.items():
             events = list(filter(Message.error, group))
             messages = [message for message in group if not message.error()] if events else group
@@ -167,7 +165,8 @@ class Intake:
         low, high = (self._cluster.offset(topic, number, which) for which in ("earliest", "latest"))
         if offset > high:
             raise DriftdError(
-                f"topic {topic}, partition {number} ends at offset {high}, before the {offset} already read: it was truncated or created again"
+                f"topic {topic}, partition {number} ends at offset {high}, "
+                f"before the {offset} already read: it was truncated or created again"
             )
         if offset < low:
             self.missed += low - offset

@@ -23,9 +23,7 @@ class Merge:
 
     def take(self, most: int) -> list[tuple[int, Message]]:
         taken: list[tuple[int, Message]] = []
-        while len(taken) < most and all(
-            queue or done for queue, done in zip(self.queues, self.caught_up, strict=True)
-        ):
+        while len(taken) < most and all(queue or done for queue, done in zip(self.queues, self.caught_up, strict=True)):
             heads = [(queue[0].timestamp()[1], side) for side, queue in enumerate(self.queues) if queue]
             if not heads:
                 break

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from confluent_kafka import Message
 
-from driftd.kafka.changelog import Changelog
 from driftd.kafka.cluster import Cluster, failing_as
-from driftd.kafka.sender import Sender
+from driftd.kafka.sender import LARGEST_MESSAGE, Sender
+from driftd.kafka.transactions import Transactions
 from driftd.streams.messages import Topic
 
 
@@ -18,21 +18,20 @@ class Outputs:
         source: Topic,
         output: str | None,
         dead_letters: str | None,
-        within: Changelog | None,
+        within: Transactions | None,
     ) -> None:
-        """With ``within``, everything is sent in that store's transactions. Missing topics are created."""
+        """With ``within``, everything is sent in those transactions. Missing topics are created."""
         self.output = cluster.ensure(output, source.partitions) if output else None
         self._dead_letters = cluster.ensure(dead_letters, source.partitions) if dead_letters else None
         self._source, self._within = source, within
-        # Whatever could be consumed must fit, with its headers, as a dead letter.
         self._sender = (
-            None if within else Sender(cluster, delivery_report_only_error=True, message_max_bytes=1 << 27)
+            None if within else Sender(cluster, delivery_report_only_error=True, message_max_bytes=LARGEST_MESSAGE)
         )
 
     @contextlib.contextmanager
     def _sending(self) -> Iterator[Sender]:
         if self._within:
-            with self._within.transaction() as sender:
+            with self._within.sending() as sender:
                 yield sender
         elif self._sender:
             with failing_as(

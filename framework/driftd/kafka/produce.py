@@ -11,7 +11,7 @@ import msgspec
 from driftd.contracts.formats import Format
 from driftd.errors import BadRecordError, UsageError
 from driftd.kafka.cluster import Cluster, failing_as
-from driftd.kafka.sender import Sender
+from driftd.kafka.sender import LARGEST_MESSAGE, Sender
 from driftd.records.times import read_time
 from driftd.records.values import as_text, flatten, show
 from driftd.streams.files import File
@@ -24,20 +24,22 @@ _encode = msgspec.json.Encoder(enc_hook=as_text).encode
 
 
 class Pacer:
-    """Keeps to ``speed`` times the pace of the timestamps; 0 is as fast as possible."""
+    """Keeps to ``speed`` times the pace of the timestamps, and to ``rate`` messages a second; 0 is no limit."""
 
-    def __init__(self, speed: float) -> None:
-        self._speed = speed
-        self._origin: tuple[float, int] | None = None
+    def __init__(self, speed: float, rate: float) -> None:
+        self._speed, self._rate = speed, rate
+        self._start, self._first, self._count = 0.0, 0, 0
 
     def wait_for(self, timestamp: int) -> None:
-        if self._speed:
-            self._origin = self._origin or (time.monotonic(), timestamp)
-            time.sleep(
-                max(
-                    self._origin[0] + (timestamp - self._origin[1]) / 1000 / self._speed - time.monotonic(), 0
-                )
-            )
+        if not self._count:
+            self._start, self._first = time.monotonic(), timestamp
+        due = max(
+            self._speed and (timestamp - self._first) / 1000 / self._speed,
+            self._rate and self._count / self._rate,
+        )
+        self._count += 1
+        if due:
+            time.sleep(max(self._start + due - time.monotonic(), 0))
 
 
 class Fields(NamedTuple):
@@ -72,13 +74,9 @@ def produce_file(
                     )
                     continue
                 if not reader.typed:
-                    record = {
-                        f: msgspec.Raw(v) if _JSON_NUMBER.fullmatch(v) else v for f, v in record.items()
-                    }
+                    record = {f: msgspec.Raw(v) if _JSON_NUMBER.fullmatch(v) else v for f, v in record.items()}
                 pacer.wait_for(timestamp)
-                sender.send(
-                    topic, _encode(record), key, partition=-1 if fields.key else 0, timestamp=timestamp
-                )
+                sender.send(topic, _encode(record), key, partition=-1 if fields.key else 0, timestamp=timestamp)
                 sent += 1
         sender.flush()
     return sent, skipped
@@ -107,7 +105,7 @@ def produce_recording(cluster: Cluster, file: File, names: Sequence[str], pacer:
     for name, topic in zip(names, recording.topics, strict=True):
         if (found := cluster.ensure(name, topic.partitions).partitions) < topic.partitions:
             raise UsageError(f"topic {name} has {found} partitions, but the recording has {topic.partitions}")
-    sender, sent = Sender(cluster, delivery_report_only_error=True, message_max_bytes=1 << 27), 0
+    sender, sent = Sender(cluster, delivery_report_only_error=True, message_max_bytes=LARGEST_MESSAGE), 0
     with failing_as(f"write to topic {' or '.join(names)}"):
         with file.reading():
             for frame in recording:

@@ -17,9 +17,7 @@ def read_properties(file: Path | None, pairs: Iterable[str]) -> dict[str, str]:
         try:
             text = file.read_text("utf-8-sig")
         except (OSError, UnicodeError) as error:
-            raise UsageError(
-                f"cannot read {file}: {getattr(error, 'strerror', 'it is not UTF-8 text')}"
-            ) from None
+            raise UsageError(f"cannot read {file}: {getattr(error, 'strerror', 'it is not UTF-8 text')}") from None
         numbered = enumerate(map(str.strip, text.splitlines()), 1)
         lines = [(f"{file}, line {n}", line) for n, line in numbered if line and line[0] not in "#!"]
     properties = {}
@@ -29,15 +27,11 @@ def read_properties(file: Path | None, pairs: Iterable[str]) -> dict[str, str]:
         try:
             properties[match[1]] = re.sub(r"\$\{(\w+)\}", lambda variable: os.environ[variable[1]], match[2])
         except KeyError as error:
-            raise UsageError(
-                f"{match[1]} needs the environment variable {error.args[0]}, which is not set"
-            ) from None
+            raise UsageError(f"{match[1]} needs the environment variable {error.args[0]}, which is not set") from None
     return properties
 
 
 def split_properties(properties: dict[str, str]) -> tuple[dict[str, str], dict[str, str]]:
     """Those for Kafka, and those for the schema registry."""
-    registry = {
-        name.removeprefix(_REGISTRY): v for name, v in properties.items() if name.startswith(_REGISTRY)
-    }
+    registry = {name.removeprefix(_REGISTRY): v for name, v in properties.items() if name.startswith(_REGISTRY)}
     return {name: value for name, value in properties.items() if not name.startswith(_REGISTRY)}, registry

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-
 from driftd.errors import DriftdError
 from driftd.kafka.cluster import Cluster, failing_as
 from driftd.kafka.intake import Cursor, Intake
@@ -41,12 +40,8 @@ def record(
         try:
             with partial.open("wb") as file:
                 writer = RecordingWriter(file, topics, settings.format)
-                decoder = Decoder(
-                    settings, Registry(settings.plugin), writer.schemas, cluster.registry_properties
-                )
-                consumers = [
-                    stack.enter_context(contextlib.closing(cluster.consumer("driftd-record"))) for _ in topics
-                ]
+                decoder = Decoder(settings, Registry(settings.plugin), writer.schemas, cluster.registry_properties)
+                consumers = [stack.enter_context(contextlib.closing(cluster.consumer("driftd-record"))) for _ in topics]
                 intake = Intake(cluster, topics, consumers, bounded=True)
                 for number in range(max(topic.partitions for topic in topics)):
                     intake.start(number, [_cursor(cluster, topic, number, extent) for topic in topics])
@@ -69,9 +64,7 @@ def _cursor(cluster: Cluster, topic: Topic, number: int, extent: Extent) -> Curs
         return Cursor(0, 0)
     start = cluster.offset(topic.name, number, "earliest" if extent.from_time is None else extent.from_time)
     end = cluster.offset(topic.name, number, "latest" if extent.to_time is None else extent.to_time)
-    return Cursor(
-        max(start, extent.from_offset or 0), end if extent.to_offset is None else min(end, extent.to_offset)
-    )
+    return Cursor(max(start, extent.from_offset or 0), end if extent.to_offset is None else min(end, extent.to_offset))
 
 
 def _recorded(number: int, messages: list[Any], sides: Sequence[int]) -> list[Recorded]:

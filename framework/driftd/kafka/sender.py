@@ -7,6 +7,9 @@ from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from driftd.kafka.cluster import Cluster
 
+LARGEST_MESSAGE = 1 << 27
+"""For messages that are passed on: whatever could be consumed must fit, and the broker decides."""
+
 
 class Sender:
     """Every method raises KafkaException for a message that has failed."""
@@ -31,7 +34,8 @@ class Sender:
 
         while True:
             try:
-                return self.producer.produce(topic, value, key, on_delivery=report, **more)
+                self.producer.produce(topic, value, key, on_delivery=report, **more)
+                return
             except BufferError:
                 self.producer.poll(0.05)
 

@@ -92,7 +92,8 @@ class Chart:
         drawing = "".join(axes + self._marks)
         return (
             f"<figure><figcaption><b>{escape(title)}</b>{''.join(self._legend)}</figcaption>"
-            f'<svg viewBox="0 0 {self._width} {self._height}" role="img" aria-label="{escape(title)}">{drawing}</svg></figure>'
+            f'<svg viewBox="0 0 {self._width} {self._height}" '
+            f'role="img" aria-label="{escape(title)}">{drawing}</svg></figure>'
         )
 
 

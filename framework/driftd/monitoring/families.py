@@ -53,9 +53,7 @@ def of_partitions(worker: Worker, lag: Callable[[int], int]) -> Iterable[Metric]
         ),
         ("key_removals", "Keys that left memory.", "reason", ("evicted", "forgotten")),
     ):
-        yield counter(
-            name, text, f"partition {label}", (((n, kind), c[kind]) for n, c in counts for kind in kinds)
-        )
+        yield counter(name, text, f"partition {label}", (((n, kind), c[kind]) for n, c in counts for kind in kinds))
     detectors = [monitor.name for monitor in worker.blueprint.monitors if monitor.alarms]
     yield counter(
         "alarms",
@@ -76,20 +74,14 @@ def of_partitions(worker: Worker, lag: Callable[[int], int]) -> Iterable[Metric]
     for number, c in counts:
         delay.add_metric([str(number)], c["learned"], c["waited_ms"] / 1000)
     yield delay
-    yield gauge(
-        "consumer_lag_records", "Offsets not yet processed.", "partition", (((n,), lag(n)) for n, _ in held)
-    )
+    yield gauge("consumer_lag_records", "Offsets not yet processed.", "partition", (((n,), lag(n)) for n, _ in held))
     yield gauge(
         "waiting_records",
         "Records that await a label.",
         "partition",
         (((n,), s.partition.main.join.waiting) for n, s in held),
     )
-    places = (
-        ((n, place), keys)
-        for n, s in held
-        for place, keys in (("memory", s.keys), ("store", s.shelves[0].cold))
-    )
+    places = (((n, place), keys) for n, s in held for place, keys in (("memory", s.keys), ("store", s.shelves[0].cold)))
     yield gauge("keys", "Keys in memory, and in the store alone.", "partition place", places)
 
 
@@ -110,15 +102,11 @@ def of_evaluators(worker: Worker) -> Iterable[Metric]:
     )
     summary = worker.summary()
     figures = (
-        ((name, horizon), value)
-        for horizon, named in summary["metrics"].items()
-        for name, value in named.items()
+        ((name, horizon), value) for horizon, named in summary["metrics"].items() for name, value in named.items()
     )
     yield gauge("evaluation", "Each figure over this worker's partitions.", "figure horizon", figures)
     validation = summary.get("validation", {}).get("metrics", {})
-    statistics = (
-        ((name, kind), value) for name, kinds in validation.items() for kind, value in kinds.items()
-    )
+    statistics = (((name, kind), value) for name, kinds in validation.items() for kind, value in kinds.items())
     yield gauge(
         "validation",
         "Each figure's mean and spread over the validation's copies.",
@@ -162,14 +150,6 @@ def of_keys(
         ("error", "A watched key's recent mean absolute error, or Brier score."),
         ("speed", "A watched key's expected drift per label, in standard units."),
     ):
-        yield gauge(
-            f"key_{name}", text, "partition key", ((place, getattr(d, name)) for place, d in watched.items())
-        )
-    weights = (
-        ((*place, family), weight)
-        for place, d in watched.items()
-        for family, weight in families(place[0], [d])
-    )
-    yield gauge(
-        "key_track_weight", "A watched key's weight by drift family.", "partition key family", weights
-    )
+        yield gauge(f"key_{name}", text, "partition key", ((place, getattr(d, name)) for place, d in watched.items()))
+    shares = (((*place, family), weight) for place, d in watched.items() for family, weight in families(place[0], [d]))
+    yield gauge("key_track_weight", "A watched key's weight by drift family.", "partition key family", shares)

@@ -57,9 +57,7 @@ class History:
         first, point, engine = self.records, self.points[-1], partition.main.engine
         point.records = self.records = first + len(batch.accepted) + len(batch.rejected)
         point.alarms += len(results.alarms)
-        self.alarms.extend(
-            (first + batch.accepted[row] + 1, key, detector) for key, detector, row in results.alarms
-        )
+        self.alarms.extend((first + batch.accepted[row] + 1, key, detector) for key, detector, row in results.alarms)
         if self.key is None and engine.names:
             self.key = engine.names[0]
         if self._partition is None and self.key in engine.slots:
@@ -76,9 +74,7 @@ class History:
         if self._partition and self.key in self._partition.main.engine.slots:
             found = self.description = describe(self._partition.main, self.key)
             names = (
-                f"{output}: {f}" if len(found.outputs) > 1 else f
-                for output in found.outputs
-                for f in found.features
+                f"{output}: {f}" if len(found.outputs) > 1 else f for output in found.outputs for f in found.features
             )
             self.points[-1].parameters = dict(
                 zip(names, found.parameters.ravel()[:_MOST_PARAMETERS].tolist(), strict=False)
@@ -86,9 +82,7 @@ class History:
             self.points[-1].weights = weights_by_family(self._partition.main, found.weights)
 
     def _note_errors(self, point: Point, partition: Partition, scored: Scored, results: Results) -> None:
-        errors = np.abs(
-            np.stack([scored.prediction, scored.reactive, scored.persistent]) - scored.label
-        ).mean(axis=2)
+        errors = np.abs(np.stack([scored.prediction, scored.reactive, scored.persistent]) - scored.label).mean(axis=2)
         errors = np.sign(errors) if scored.classes else errors
         point.errors += [len(scored.label), *errors.sum(axis=1)]
         engine, slots = partition.main.engine, results.scored_slots

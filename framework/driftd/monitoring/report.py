@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from html import escape
+from importlib.resources import files
 from typing import Any
 
 import numpy as np
@@ -11,22 +12,7 @@ from driftd.monitoring.history import History
 from driftd.settings import Settings
 
 _MOST_PATHS = 12
-_STYLE = """
-:root { color-scheme: light dark; --ink: light-dark(#0f172a, #e2e8f0); --soft: light-dark(#64748b, #94a3b8);
-  --line: light-dark(#e2e8f0, #334155); }
-body { font: 15px/1.45 system-ui, sans-serif; color: var(--ink); max-width: 980px; margin: 2rem auto; padding: 0 1rem; }
-h1 { font-size: 1.5rem; margin: 0; overflow-wrap: anywhere; } h2 { font-size: 1.1rem; margin: 2.2rem 0 .3rem; }
-p { color: var(--soft); margin: .2rem 0 .6rem; } figure { margin: .8rem 0 0; } svg { width: 100%; }
-svg text { font-size: 12px; fill: var(--soft); } .grid { stroke: var(--line); }
-figcaption { font-size: 13px; overflow-wrap: anywhere; } figcaption span { margin-left: 1rem; color: var(--soft); white-space: nowrap; }
-figcaption i { display: inline-block; width: .7em; height: .7em; border-radius: 2px; margin-right: .35em; }
-.cards, .small { display: grid; gap: .8rem; } .cards { grid-template-columns: repeat(auto-fit, minmax(140px, 1fr)); margin-top: 1.2rem; }
-.cards div { border: 1px solid var(--line); border-radius: 8px; padding: .6rem .8rem; color: var(--soft); font-size: 13px; }
-.cards b { display: block; font-size: 1.4rem; color: var(--ink); } .small { grid-template-columns: repeat(auto-fill, minmax(290px, 1fr)); }
-table { border-collapse: collapse; min-width: 50%; font-variant-numeric: tabular-nums; } th { color: var(--soft); font-weight: 500; }
-th, td { text-align: right; padding: .25rem .8rem; border-bottom: 1px solid var(--line); overflow-wrap: anywhere; }
-th:first-child, td:first-child { text-align: left; padding-left: 0; }
-"""
+_STYLE = (files("driftd.monitoring") / "report.css").read_text("utf-8")
 
 
 def render(name: str, settings: Settings, summary: dict[str, Any], history: History) -> str:
@@ -34,29 +20,25 @@ def render(name: str, settings: Settings, summary: dict[str, Any], history: Hist
     headline = ("accuracy", "kappa_temporal") if settings.classify else ("mae", "coverage")
     cards = {"records": summary["records"], "rejected": summary["rejected"]}
     cards |= {
-        figure.replace("_", " "): overall[figure]
-        for figure in (*headline, "anticipation_gain")
-        if figure in overall
+        figure.replace("_", " "): overall[figure] for figure in (*headline, "anticipation_gain") if figure in overall
     }
     cards["alarms"] = sum(summary["alarms"].values())
-    figures = (
-        [figure, *(number(named[figure]) for named in summary["metrics"].values())] for figure in overall
-    )
+    figures = ([figure, *(number(named[figure]) for named in summary["metrics"].values())] for figure in overall)
     parts = [
-        f"<h1>{escape(name)}</h1><p>driftd, model {escape(settings.model)}, predicting {escape(', '.join(settings.target))}</p>",
+        f"<h1>{escape(name)}</h1>",
+        f"<p>driftd, model {escape(settings.model)}, predicting {escape(', '.join(settings.target))}</p>",
         f'<div class="cards">{"".join(f"<div><b>{number(v)}</b>{escape(k)}</div>" for k, v in cards.items())}</div>',
         *(_errors(settings, history) if history.points else ()),
         *(_followed_key(settings, history) if history.description else ()),
         "<h2>Figures</h2>"
-        + _table(
-            ["figure", "all", f"last {settings.eval_window}", f"fading {settings.eval_fading}"], figures
-        ),
+        + _table(["figure", "all", f"last {settings.eval_window}", f"fading {settings.eval_fading}"], figures),
         "<h2>Alarms</h2>" + _alarms(history),
         "<h2>Worst keys</h2>" + _worst_keys(history) if settings.key else "",
     ]
     policy = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
     return (
-        f'<!doctype html><html lang="en"><meta charset="utf-8"><meta http-equiv="Content-Security-Policy" content="{policy}">'
+        f'<!doctype html><html lang="en"><meta charset="utf-8">'
+        f'<meta http-equiv="Content-Security-Policy" content="{policy}">'
         f'<meta name="viewport" content="width=device-width"><link rel="icon" href="data:,">'
         f"<title>driftd: {escape(name)}</title><style>{_STYLE}</style>{''.join(parts)}</html>\n"
     )
@@ -66,9 +48,7 @@ def _errors(settings: Settings, history: History) -> Iterable[str]:
     totals = np.array([point.errors for point in history.points])
     with np.errstate(invalid="ignore"):
         model, reactive, persistent = totals[:, 1:].T / totals[:, 0]
-    chart = Chart(
-        [point.records for point in history.points], np.array([model, reactive, persistent]), floor=0.0
-    )
+    chart = Chart([point.records for point in history.points], np.array([model, reactive, persistent]), floor=0.0)
     chart.line("last label known", persistent, COLOURS[2])
     chart.line("reacting alone", reactive, COLOURS[1])
     chart.line(settings.model, model, COLOURS[0])
@@ -94,9 +74,7 @@ def _followed_key(settings: Settings, history: History) -> Iterable[str]:
     points = [point for point in history.points if point.weights]
     x = [point.records for point in points]
     chart = Chart(x, np.zeros(0), (960, 190))
-    chart.stack(
-        {family: np.array([point.weights[family] for point in points]) for family in points[-1].weights}
-    )
+    chart.stack({family: np.array([point.weights[family] for point in points]) for family in points[-1].weights})
     yield f"<h2>Track weights{whose}</h2><p>Weight that leaves “none” has found drift worth anticipating.</p>"
     yield chart.html("By drift family")
 
@@ -117,11 +95,7 @@ def _followed_key(settings: Settings, history: History) -> Iterable[str]:
 
 def _alarms(history: History) -> str:
     rows = [[f"{record:,}", detector, key] for record, key, detector in history.alarms]
-    return (
-        f"<p>The latest {len(rows)}.</p>" + _table(["record", "detector", "key"], rows)
-        if rows
-        else "<p>None.</p>"
-    )
+    return f"<p>The latest {len(rows)}.</p>" + _table(["record", "detector", "key"], rows) if rows else "<p>None.</p>"
 
 
 def _worst_keys(history: History) -> str:

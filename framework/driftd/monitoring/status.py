@@ -35,23 +35,15 @@ class Status(Collector):
         ProcessCollector(registry=registry)
         registry.register(self)
         version = importlib.metadata.version("driftd")
-        Info("driftd_build", "The version and the model.", registry=registry).info(
-            {"version": version, "model": model}
-        )
-        age = Gauge(
-            "driftd_checkpoint_age_seconds", "Time since everything was last saved.", registry=registry
-        )
+        Info("driftd_build", "The version and the model.", registry=registry).info({"version": version, "model": model})
+        age = Gauge("driftd_checkpoint_age_seconds", "Time since everything was last saved.", registry=registry)
         age.set_function(lambda: time.monotonic() - self._saved)
         Gauge("driftd_loop_age_seconds", "Time since the loop last turned.", registry=registry).set_function(
             self._loop_age
         )
         self._checkpoints = Summary("driftd_checkpoint_duration_seconds", "Checkpoints.", registry=registry)
-        self._restores = Summary(
-            "driftd_restore_duration_seconds", "Restores of a partition.", registry=registry
-        )
-        self._restoring = Gauge(
-            "driftd_restoring_partitions", "Partitions being restored.", registry=registry
-        )
+        self._restores = Summary("driftd_restore_duration_seconds", "Restores of a partition.", registry=registry)
+        self._restoring = Gauge("driftd_restoring_partitions", "Partitions being restored.", registry=registry)
         self._moves = Counter(
             "driftd_rebalanced_partitions", "Partitions that came or went.", ["event"], registry=registry
         )
@@ -108,12 +100,8 @@ class Status(Collector):
         self._snapshot = [
             *families.of_partitions(worker, lag),
             *families.of_evaluators(worker),
-            *families.of_keys(
-                worker, {number: list(keys.values()) for number, keys in self._sampled.items()}, watched
-            ),
-            families.counter(
-                "missed_records", "Offsets that aged out before they were read.", "", [((), missed)]
-            ),
+            *families.of_keys(worker, {number: list(keys.values()) for number, keys in self._sampled.items()}, watched),
+            families.counter("missed_records", "Offsets that aged out before they were read.", "", [((), missed)]),
         ]
         self._snapshot_due = now + max(_SNAPSHOT_SECONDS, 50 * (time.monotonic() - now))
 

@@ -18,9 +18,7 @@ _MAX_MONITORS = 32
 
 
 class Blueprint:
-    def __init__(
-        self, settings: Settings, registry: Registry | None = None, *, evaluate: bool = True
-    ) -> None:
+    def __init__(self, settings: Settings, registry: Registry | None = None, *, evaluate: bool = True) -> None:
         """Without ``evaluate``, no evaluator runs."""
         settings.check()
         self.settings, self.registry = settings, registry or Registry(settings.plugin)
@@ -53,9 +51,7 @@ class Blueprint:
     def habits(self) -> dict[str, Any]:
         """What may change under a saved model, though the user should hear of it."""
         names = ("features", "ignore", "categorical", "missing", "id", "label_delay")
-        return {
-            name.replace("_", "-"): str(msgspec.to_builtins(getattr(self.settings, name))) for name in names
-        }
+        return {name.replace("_", "-"): str(msgspec.to_builtins(getattr(self.settings, name))) for name in names}
 
     def identity(self) -> dict[str, Any]:
         """What must be the same for a saved model to go on learning."""
@@ -81,9 +77,7 @@ class Blueprint:
             model: Model = self.registry.find("model", settings.model).plugin(request)
         except ValueError as error:
             raise UsageError(f"model {settings.model}: {error}") from None
-        changes = {
-            name: value for name in ("step", "proxy") if (value := getattr(settings, name)) is not None
-        }
+        changes = {name: value for name in ("step", "proxy") if (value := getattr(settings, name)) is not None}
         tracks = tuple(msgspec.structs.replace(track, **changes) for track in settings.tracks or model.tracks)
         return Model(tracks, model.weighter)
 
@@ -103,9 +97,7 @@ class Blueprint:
                 spellings += [
                     f"{offer.package}/{offer.name}"
                     for offer in self.registry.offers
-                    if offer.kind == "evaluator"
-                    and offer.plugin.default
-                    and self.settings.task in offer.plugin.tasks
+                    if offer.kind == "evaluator" and offer.plugin.default and self.settings.task in offer.plugin.tasks
                 ]
             else:
                 spellings.append(spelling)

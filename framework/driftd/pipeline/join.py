@@ -72,20 +72,15 @@ class Join:
 
     def schedule(self, batch: Batch, terms: Terms) -> Schedule:
         """The engine must run the result before the next call."""
-        labelled = ~np.isnan(batch.labels).any(axis=1)
+        labelled = np.asarray(~np.isnan(batch.labels).any(axis=1))
         if batch.ids is None and not any(self._delay) and not self._held:
             kinds, rows = PREDICT + LEARN * labelled, np.arange(len(labelled))
-            return Schedule(
-                kinds, batch.keys, rows, 0, terms.repeats, batch.labels, terms.scored, terms.memos
-            )
+            return Schedule(kinds, batch.keys, rows, 0, terms.repeats, batch.labels, terms.scored, terms.memos)
 
         while self._spent:
             self._engine.return_ticket(self._spent.pop())
         count, self._operations = len(labelled), []
-        labels = [
-            label if has else None
-            for label, has in zip(batch.labels.tolist(), labelled.tolist(), strict=True)
-        ]
+        labels = [label if has else None for label, has in zip(batch.labels.tolist(), labelled.tolist(), strict=True)]
         columns = (
             batch.keys or [""] * count,
             batch.ids or [None] * count,
@@ -95,9 +90,7 @@ class Join:
             *(column.tolist() for column in terms[:3]),
             terms.memos or [None] * count,
         )
-        for row, (key, id_, label, bare, time, stamp, repeats, scored, memos) in enumerate(
-            zip(*columns, strict=True)
-        ):
+        for row, (key, id_, label, bare, time, stamp, repeats, scored, memos) in enumerate(zip(*columns, strict=True)):
             wanted, self._now = None, stamp
             if id_ is not None:
                 self._expire(stamp)
@@ -107,16 +100,16 @@ class Join:
                 label, wanted = self._label_by_id(id_, label, stamp)
             record = Entry(Role.WAITING, wanted, stamp, key, label, 0, repeats, scored, memos, stamp)
             self._record(row, record, time)
-        return Schedule(*(zip(*self._operations, strict=True) if self._operations else [()] * 8))  # type: ignore[arg-type]
+        return Schedule(*(zip(*self._operations, strict=True) if self._operations else [()] * 8))
 
     def _is_no_record(self, batch: Batch) -> NDArray[np.bool_]:
         """Which rows cannot be predicted, and so can only be labels."""
-        bare: NDArray[np.bool_] = np.isnan(batch.values).all(axis=1)
+        bare = np.asarray(np.isnan(batch.values).all(axis=1))
         if self._settings.time:
             bare |= np.isnan(batch.times)
         if batch.keys:
             bare |= np.array([not key for key in batch.keys])
-        return bare | np.array(batch.label_only or False)
+        return np.asarray(bare | np.array(batch.label_only or False))
 
     def _record(self, row: int, record: Entry, time: float) -> None:
         records, seconds = self._delay
@@ -157,9 +150,7 @@ class Join:
             del self._by_key[entry.key], self._latest[entry.key]
         self._drop(entry)
 
-    def _label_by_id(
-        self, id_: str, label: list[float] | None, stamp: float
-    ) -> tuple[list[float] | None, str | None]:
+    def _label_by_id(self, id_: str, label: list[float] | None, stamp: float) -> tuple[list[float] | None, str | None]:
         """A record's label, if it has one to learn; and its id, if it must wait for one."""
         if (early := self._early.get(id_)) is not None:
             self.ledger.remove(early)

@@ -53,9 +53,7 @@ class Learner:
     def predict_proba_one(self, x: Mapping[str, Any]) -> dict[Any, float]:
         """The probability of each class that the key has seen."""
         chances = self._engine.work.probabilities[0].tolist() if self._peek(x) else []
-        return {
-            label: p for label, p in zip(self._schema.classes, chances, strict=False) if not math.isnan(p)
-        }
+        return {label: p for label, p in zip(self._schema.classes, chances, strict=False) if not math.isnan(p)}
 
     def learn_one(self, x: Mapping[str, Any], y: Any) -> None:
         """Learn a label: a number, a sequence for several targets, or a class."""
@@ -90,9 +88,7 @@ class Learner:
         """
         settings, matrix = self._settings, _checked(x, "x")
         if matrix.ndim != 2 or (names is not None and len(names) != matrix.shape[1]):
-            raise BadRecordError(
-                "x must be a matrix with one row for each record and one column for each name"
-            )
+            raise BadRecordError("x must be a matrix with one row for each record and one column for each name")
         for option, argument in ("time", times), ("key", keys):
             if (argument is None) != (getattr(settings, option) is None):
                 raise UsageError(f"the argument {option}s and the option {option} go together")
@@ -104,21 +100,13 @@ class Learner:
             or clock.shape != (count,)
             or (keys is not None and len(keys) != count)
         ):
-            raise BadRecordError(
-                f"y, times and keys must each have an entry for each of the {count} rows of x"
-            )
+            raise BadRecordError(f"y, times and keys must each have an entry for each of the {count} rows of x")
         if times is not None and np.isnan(clock).any():
             raise BadRecordError(f"times[{np.isnan(clock).argmax()}] is missing")
-        labels = (self._codes(labels.ravel()) if settings.classify else labels).reshape(
-            count, len(settings.target)
-        )
+        labels = (self._codes(labels.ravel()) if settings.classify else labels).reshape(count, len(settings.target))
         names = [f"x{j}" for j in range(matrix.shape[1])] if names is None else names
         places = [self._schema.feature(name, None)[0] for name in names]
-        texts = (
-            None
-            if keys is None
-            else list(map(as_text, keys.tolist() if isinstance(keys, np.ndarray) else keys))
-        )
+        texts = None if keys is None else list(map(as_text, keys.tolist() if isinstance(keys, np.ndarray) else keys))
         predictions = np.empty(labels.shape)
         for start in range(0, count, _BATCH):
             rows = slice(start, start + _BATCH)
@@ -129,9 +117,8 @@ class Learner:
             batch = Batch(values, labels[rows], clock[rows], texts and texts[rows])
             predictions[rows] = self._partition.process(batch).said[:, PREDICTION]
         if settings.classify:
-            return np.array([*self._schema.classes, None], object)[
-                np.nan_to_num(predictions[:, 0], nan=-1).astype(int)
-            ]
+            codes = np.nan_to_num(predictions[:, 0], nan=-1).astype(int)
+            return np.array([*self._schema.classes, None], object).take(codes)
         return predictions if len(settings.target) > 1 else predictions[:, 0]
 
     def as_river(self) -> Any:
@@ -173,7 +160,5 @@ def _checked(values: ArrayLike, name: str) -> Array:
     except (TypeError, ValueError) as error:
         raise BadRecordError(f"{name} must be numeric: {error}") from None
     if array.size and max(np.fmax.reduce(array, None), -np.fmin.reduce(array, None)) > LARGEST:
-        raise BadRecordError(
-            f"{name}{np.argwhere(np.abs(array) > LARGEST)[0].tolist()} is beyond ±{LARGEST:g}"
-        )
+        raise BadRecordError(f"{name}{np.argwhere(np.abs(array) > LARGEST)[0].tolist()} is beyond ±{LARGEST:g}")
     return array

@@ -19,9 +19,7 @@ from driftd.records.values import as_text
 _encoder = msgspec.json.Encoder(enc_hook=as_text)
 
 
-def encode(
-    partition: Partition, batch: Batch, results: Results, offsets: Sequence[int] | None = None
-) -> bytes:
+def encode(partition: Partition, batch: Batch, results: Results, offsets: Sequence[int] | None = None) -> bytes:
     """``offsets`` are those of the predicted records, if they came from a topic."""
     settings, said = partition.blueprint.settings, results.said
     columns: dict[str, Any] = {}
@@ -29,24 +27,19 @@ def encode(
         classes, names = partition.schema.classes, list(partition.schema.class_codes)
         columns["prediction"] = [classes[int(c)] if c == c else None for c in said[:, PREDICTION, 0].tolist()]
         columns["probabilities"] = [
-            dict(sorted(pair for pair in zip(names, row, strict=False) if pair[1] == pair[1]))
-            or msgspec.UNSET
+            dict(sorted(pair for pair in zip(names, row, strict=False) if pair[1] == pair[1])) or msgspec.UNSET
             for row in results.probabilities.tolist()
         ]
     else:
         several = slice(None) if len(settings.target) > 1 else 0
         columns["prediction"] = _listed(said[:, PREDICTION, several], None)
-        columns["interval"] = _listed(
-            np.stack([said[:, LOWER, several], said[:, UPPER, several]], -1), msgspec.UNSET
-        )
+        columns["interval"] = _listed(np.stack([said[:, LOWER, several], said[:, UPPER, several]], -1), msgspec.UNSET)
     records = batch.records
     if len(results.rows) < len(records):
         records = [records[row] for row in results.rows]
     for role, field in ("key", settings.key), ("id", settings.id), ("time", settings.time):
         if field and role == "id":
-            columns[role] = [
-                msgspec.UNSET if record.get(field) is None else record[field] for record in records
-            ]
+            columns[role] = [msgspec.UNSET if record.get(field) is None else record[field] for record in records]
         elif field:
             columns[role] = map(itemgetter(field), records)
     if offsets is not None:

@@ -44,18 +44,14 @@ class Partition:
         self.validation = None
         if blueprint.validator:
             self.validation = validation.Validation(blueprint, blueprint.validator, self.schema, tests)
-            self.trainers |= {
-                f"{spell(blueprint.validator)} #{c}": t for c, t in enumerate(self.validation.copies)
-            }
+            self.trainers |= {f"{spell(blueprint.validator)} #{c}": t for c, t in enumerate(self.validation.copies)}
         self.last_time = math.nan
         self.clock = math.nan
         """The earlier of the last two records' times or, without --time, the count of records."""
 
     def process(self, batch: Batch) -> Results:
         count, first = len(batch.values), self.counts["accepted"]
-        terms = Terms(
-            self._stamps(batch.times), np.ones(count, np.int64), np.ones(count, bool), self._memos(batch)
-        )
+        terms = Terms(self._stamps(batch.times), np.ones(count, np.int64), np.ones(count, bool), self._memos(batch))
         results = self.main.process(batch, terms)
         if self.validation:
             self.validation.process(batch, terms, first)
@@ -102,9 +98,7 @@ def summarise(blueprint: Blueprint, partitions: Sequence[Partition]) -> dict[str
         **{name: total(name) for name in ("learned", "rejected", "predicted")},
         "waiting": sum(partition.main.join.waiting for partition in partitions),
         **{name: total(name) for name in ("expired", "unmatched", "duplicate", "over_limit")},
-        "alarms": {
-            monitor.name: total(f"alarm {monitor.name}") for monitor in blueprint.monitors if monitor.alarms
-        },
+        "alarms": {monitor.name: total(f"alarm {monitor.name}") for monitor in blueprint.monitors if monitor.alarms},
         "metrics": {horizon: figures((p.main.tallies for p in partitions), horizon) for horizon in HORIZONS},
     }
     if validations := [partition.validation for partition in partitions if partition.validation]:

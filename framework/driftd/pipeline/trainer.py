@@ -60,9 +60,7 @@ class Trainer:
         operations, kinds = work.operations[:count], np.array(schedule.kinds, np.int64)
         if count:
             work.labels[:count] = schedule.labels
-            for column, values in enumerate(
-                (kinds, slots, schedule.rows, schedule.tickets, schedule.repeats)
-            ):
+            for column, values in enumerate((kinds, slots, schedule.rows, schedule.tickets, schedule.repeats)):
                 operations[:, column] = values
         self.engine.run(count)
 
@@ -78,7 +76,7 @@ class Trainer:
             work.probabilities[:count][predicted].copy(),
             self._score(scored, schedule) if self.tallies and scored.any() else None,
             operations[_where(scored), s.SLOT],
-            [alarm for i in np.flatnonzero(alarms > 0) for alarm in self._alarms(i)],
+            [alarm for i in np.flatnonzero(alarms > 0).tolist() for alarm in self._alarms(i)],
         )
 
     def slots(self, keys: Iterable[str]) -> list[int]:

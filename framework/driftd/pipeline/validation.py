@@ -21,9 +21,7 @@ from driftd.records.schema import Schema
 
 
 class Validation:
-    def __init__(
-        self, blueprint: Blueprint, validator: Validator, schema: Schema, tests: Sequence[Record]
-    ) -> None:
+    def __init__(self, blueprint: Blueprint, validator: Validator, schema: Schema, tests: Sequence[Record]) -> None:
         self.validator, self._schema, self._tests = validator, schema, tests
         window = validator.window() or len(tests)
         self.horizon = "window" if window else "all"
@@ -42,9 +40,7 @@ class Validation:
             end = min(start + every - (first + start) % every, count)
             rows = slice(start, end)
             for c, copy in enumerate(self.copies):
-                own = Terms(
-                    terms.stamps[rows], repeats[rows, c], scored[rows, c], terms.memos and terms.memos[rows]
-                )
+                own = Terms(terms.stamps[rows], repeats[rows, c], scored[rows, c], terms.memos and terms.memos[rows])
                 copy.process(batch.part(rows), own)
                 if (first + end) % every == 0:
                     self._test(copy)
@@ -62,9 +58,7 @@ class Validation:
             tally.restore({})
         if count := len(rows):
             labels, zeros = np.array([row.label for row in rows], np.float64), np.zeros(count, np.int64)
-            batch = Batch(
-                np.array([row.values for row in rows], np.float64), labels, np.full(count, math.inf)
-            )
+            batch = Batch(np.array([row.values for row in rows], np.float64), labels, np.full(count, math.inf))
             keys, kinds = [row.key for row in rows], zeros + (PREDICT | LEARN | PEEK)
             copy.run(
                 batch,
@@ -76,9 +70,7 @@ class Validation:
 def summarise(validations: Sequence[Validation]) -> dict[str, Any]:
     """Each figure's mean and standard deviation over the copies, each merged over the partitions."""
     first = validations[0]
-    copies = [
-        figures((v.copies[c].tallies for v in validations), first.horizon) for c in range(len(first.copies))
-    ]
+    copies = [figures((v.copies[c].tallies for v in validations), first.horizon) for c in range(len(first.copies))]
     found = {}
     for name in copies[0]:
         if values := [value for copy in copies if (value := copy[name]) is not None]:

@@ -100,9 +100,7 @@ class Reader:
                 if place is None or (place >= 0 and schema.columns[place].categories is not None):
                     later.append((name, value))
                 elif place >= 0:
-                    plain = (
-                        type(value) is float and -LARGEST <= value <= LARGEST and not self._values.sentinels
-                    )
+                    plain = type(value) is float and -LARGEST <= value <= LARGEST and not self._values.sentinels
                     numbers[place] = value if plain else self._values.number(value)
             label, new_class = [], None
             for name in settings.target:
@@ -142,7 +140,8 @@ class Reader:
         if place is None:
             if not schema.is_feature(name):
                 return schema.skip(name)
-            if not admit or self._values.is_blank(value) or (place := schema.admit(name, value)) < 0:
+            place = schema.admit(name, value) if admit and not self._values.is_blank(value) else -1
+            if place < 0:
                 return
             numbers.append(math.nan)
         column = schema.columns[place]
@@ -159,15 +158,11 @@ class Reader:
                 return self._values.number(value)
             except ValueError as error:
                 if isinstance(value, str) and not schema.found.has_label:
-                    raise MismatchError(
-                        f"the label {error}; for classes, give --task classification"
-                    ) from None
+                    raise MismatchError(f"the label {error}; for classes, give --task classification") from None
                 raise
         text = self._identity(value)
         if text is not None and text not in schema.class_codes and len(schema.classes) >= MAX_CLASSES:
-            raise ValueError(
-                f"{show(value)} would be class number {MAX_CLASSES + 1}, which is past the limit"
-            )
+            raise ValueError(f"{show(value)} would be class number {MAX_CLASSES + 1}, which is past the limit")
         return math.nan if text is None else schema.class_codes.get(text, -1)
 
     def _identity(self, value: object) -> str | None:
@@ -216,9 +211,7 @@ class Reader:
         values = np.full((len(rows), len(self._schema.columns)), np.nan)
         for i, row in enumerate(rows):
             values[i, : len(row.values)] = row.values
-        labels = np.array([row.label for row in rows], np.float64).reshape(
-            len(rows), len(self._settings.target)
-        )
+        labels = np.array([row.label for row in rows], np.float64).reshape(len(rows), len(self._settings.target))
         times = np.array([row.time for row in rows], np.float64)
         keys, ids = [row.key for row in rows], [row.id for row in rows]
         return Batch(values, labels, times, keys, ids, flats, accepted, rejected)
@@ -287,9 +280,7 @@ class Reader:
         return numbers.reshape(len(records), len(names))
 
     def _codes(self, cells: list[Any], codes: dict[str, int]) -> list[float]:
-        return _each(
-            cells, lambda cell: math.nan if (text := self._values.text(cell)) is None else codes[text]
-        )
+        return _each(cells, lambda cell: math.nan if (text := self._values.text(cell)) is None else codes[text])
 
     def _joined(self, parts: list[Batch]) -> Batch:
         width, targets = len(self._schema.columns), len(self._settings.target)

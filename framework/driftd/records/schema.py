@@ -94,9 +94,7 @@ class Schema:
             return -1
         chosen, forced = bool(self._settings.features), _under(name, self._settings.categorical)
         if not forced and looks_like_date(value):
-            return self._drop(
-                name, f"looks like a timestamp and is left out; to use it, give --time {show(name)}"
-            )
+            return self._drop(name, f"looks like a timestamp and is left out; to use it, give --time {show(name)}")
         if not (forced or chosen) and _UUID.fullmatch(as_text(value)):
             return self._drop(name, "looks like an id and is left out; see --id, --key and --categorical")
         try:
@@ -106,7 +104,8 @@ class Schema:
             numeric = False
         if numeric and not chosen and (_ID_NAME.fullmatch(name) or _TIME_NAME.fullmatch(name)):
             self._say(
-                f"field {show(name)} is taken as a number; if it is an id or a timestamp, see --id, --key, --time and --ignore"
+                f"field {show(name)} is taken as a number; "
+                "if it is an id or a timestamp, see --id, --key, --time and --ignore"
             )
         self.columns.append(Column(name, None if numeric else {}, forced))
         self.places[name] = len(self.columns) - 1
@@ -127,9 +126,7 @@ class Schema:
             return math.nan
         if len(column.categories) >= MAX_CATEGORIES or len(text) > MAX_TEXT:
             limits = f"{MAX_CATEGORIES} categories of {MAX_TEXT} characters"
-            self._limit(
-                f"field {show(column.name)} is past the limit of {limits}: such values count as missing"
-            )
+            self._limit(f"field {show(column.name)} is past the limit of {limits}: such values count as missing")
             return math.nan
         return column.categories.setdefault(text, len(column.categories))
 

@@ -56,9 +56,7 @@ def check_seed(blueprint: Blueprint, seed: Store) -> bool:
     if saved := read_head(seed, FILE):
         # History may name the key's field differently, as long as it has one.
         before, now = saved[0].identity, blueprint.identity()
-        check_identity(
-            before | {"key": now["key"]} if before["key"] and now["key"] else before, now, seed.name
-        )
+        check_identity(before | {"key": now["key"]} if before["key"] and now["key"] else before, now, seed.name)
     return saved is not None
 
 
@@ -82,9 +80,7 @@ class Checkpointed:
             check_identity(head.identity, blueprint.identity(), store.name)
             for name, now in blueprint.habits().items():
                 if head.habits.get(name, now) != now:
-                    log.warning(
-                        "--%s was %s and is now %s; the saved models go on", name, head.habits[name], now
-                    )
+                    log.warning("--%s was %s and is now %s; the saved models go on", name, head.habits[name], now)
         elif first:
             raise codec.CorruptError(f"{store.name} has lost the head of its checkpoint; {AFRESH}")
         self.partition = partition = Partition(blueprint, number, head.found if head else None, tests)
@@ -150,14 +146,9 @@ class Checkpointed:
             partition.schema.found,
             partition.last_time,
             partition.clock,
-            {
-                s.prefix: Progress(dict(s.trainer.counts), s.trainer.join.ledger.issued, s.entries)
-                for s in self.shelves
-            },
+            {s.prefix: Progress(dict(s.trainer.counts), s.trainer.join.ledger.issued, s.entries) for s in self.shelves},
         )
-        tables = {
-            s.prefix + name: tally.tables for s in self.shelves for name, tally in s.trainer.tallies.items()
-        }
+        tables = {s.prefix + name: tally.tables for s in self.shelves for name, tally in s.trainer.tallies.items()}
         return {**writes, HEAD: codec.encode(msgspec.structs.asdict(head), tables)}
 
 
@@ -167,9 +158,7 @@ def _reading(store: Store, number: int, name: str) -> Iterator[None]:
         yield
     except DriftdError as error:
         place = store.name if number == FILE else f"{store.name}, partition {number}"
-        raise type(error)(
-            f"cannot restore {name!r} from {place}: {error}. Nothing was changed; {AFRESH}"
-        ) from None
+        raise type(error)(f"cannot restore {name!r} from {place}: {error}. Nothing was changed; {AFRESH}") from None
 
 
 def check_identity(saved: dict[str, Any], now: dict[str, Any], store: str) -> None:
@@ -183,6 +172,4 @@ def check_identity(saved: dict[str, Any], now: dict[str, Any], store: str) -> No
         if before != value:
             differences.append(f"{name} was {before!r} and is now {value!r}")
     if differences:
-        raise DriftdError(
-            f"{store} was made with other model options: {differences[0]}. Go back to those or, {AFRESH}"
-        )
+        raise DriftdError(f"{store} was made with other model options: {differences[0]}. Go back to those or, {AFRESH}")

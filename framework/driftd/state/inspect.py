@@ -25,9 +25,7 @@ def inspect(store: Store, keys: Sequence[str], most: int, plugins: Sequence[str]
             continue
         head = saved[0]
         # The stored settings may name plugin files, and a checkpoint must never cause code to run.
-        blueprint = Blueprint(
-            Settings.of({**head.settings, "plugin": plugins, "interpret": True}), evaluate=False
-        )
+        blueprint = Blueprint(Settings.of({**head.settings, "plugin": plugins, "interpret": True}), evaluate=False)
         check_identity(head.identity, blueprint.identity(), store.name)
         trainer = Partition(blueprint, number, head.found).main
         shown = [MAIN_KEYS + key for key in keys] or list(islice(names, most))
@@ -60,7 +58,5 @@ def _key(trainer: Trainer, name: str) -> dict[str, Any]:
         "parameters": named(found.parameters),
         "drift": named(found.drift / found.pace),
         "families": weights_by_family(trainer, found.weights),
-        "tracks": [
-            {"step": spell(t.rule), "drift": list(map(spell, t.families)), "weight": w} for t, w in tracks
-        ],
+        "tracks": [{"step": spell(t.rule), "drift": list(map(spell, t.families)), "weight": w} for t, w in tracks],
     }

@@ -30,16 +30,10 @@ class KeyCodec:
                 "features": [self._schema.name(feature) for feature in layout.features],
                 "classes": [self._schema.classes[code] for code in layout.classes],
                 "versions": {
-                    name: version
-                    for name, m in sections.items()
-                    if (version := getattr(m.frame, "version", 1)) != 1
+                    name: version for name, m in sections.items() if (version := getattr(m.frame, "version", 1)) != 1
                 },
             }
-            shapes = (
-                (name, field, place.shape)
-                for name, m in sections.items()
-                for field, place in m.places.items()
-            )
+            shapes = ((name, field, place.shape) for name, m in sections.items() for field, place in m.places.items())
             self._headers[layout] = codec.header(fields, shapes)
             self._layouts[self._headers[layout]] = layout
         return self._headers[layout]

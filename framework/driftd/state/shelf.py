@@ -66,9 +66,7 @@ class Shelf:
             entry.ticket = self._engine.take_ticket()
         self._engine.widen_tickets(1, saved["ticket_x"].shape[1], saved["ticket_scores"].shape[2])
         for name, array in saved.items():
-            getattr(self._engine.work, name)[
-                [entry.ticket for entry in holders], *map(slice, array.shape[1:])
-            ] = array
+            getattr(self._engine.work, name)[[entry.ticket for entry in holders], *map(slice, array.shape[1:])] = array
         self._restored += entries
 
     def _recall(self, keys: Iterable[str]) -> None:

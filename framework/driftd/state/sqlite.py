@@ -39,9 +39,7 @@ class SqliteStore:
             return database
         folder.mkdir(parents=True, exist_ok=True)
         try:
-            fcntl.flock(
-                self._resources.enter_context((folder / "lock").open("w")), fcntl.LOCK_EX | fcntl.LOCK_NB
-            )
+            fcntl.flock(self._resources.enter_context((folder / "lock").open("w")), fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise DriftdError(f"{folder} is in use by another driftd process") from None
         if not path.exists():
@@ -70,9 +68,7 @@ class SqliteStore:
 
     def partitions(self) -> list[int]:
         with self._guard("read"):
-            return [
-                row[0] for row in self._database.execute("SELECT DISTINCT partition FROM entries ORDER BY 1")
-            ]
+            return [row[0] for row in self._database.execute("SELECT DISTINCT partition FROM entries ORDER BY 1")]
 
     def scan(self, partition: int, cancelled: Callable[[], bool]) -> Iterator[tuple[str, bytes]]:
         query = "SELECT name, value FROM entries WHERE partition = ? AND name > ? ORDER BY name LIMIT 256"
@@ -89,11 +85,7 @@ class SqliteStore:
     def get(self, partition: int, names: Iterable[str]) -> dict[str, bytes]:
         query = "SELECT value FROM entries WHERE partition = ? AND name = ?"
         with self._guard("read"):
-            return {
-                name: row[0]
-                for name in names
-                for row in self._database.execute(query, (partition, name.encode()))
-            }
+            return {name: row[0] for name in names for row in self._database.execute(query, (partition, name.encode()))}
 
     def commit(self, writes: Writes) -> None:
         rows = [(p, name.encode(), value) for p, entries in writes.items() for name, value in entries.items()]

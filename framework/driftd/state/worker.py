@@ -93,9 +93,7 @@ class Worker:
                 position=given.positions[index],
             )
         if partition.counts["accepted"] >= 10 * _BLOCK and not partition.schema.found.has_label:
-            self._warn_once(
-                f"no record has had the label {self._settings.target[0]!r} yet; is --target right?"
-            )
+            self._warn_once(f"no record has had the label {self._settings.target[0]!r} yet; is --target right?")
         return batch, results
 
     def check_ending(self) -> None:
@@ -106,7 +104,8 @@ class Worker:
     def _check_rejections(self, bad: int, seen: int) -> None:
         if bad > self._settings.max_rejected * seen:
             raise DriftdError(
-                f"{bad} of {seen} records were rejected (--max-rejected 1 goes on regardless); the last was {self._last_rejection}"
+                f"{bad} of {seen} records were rejected (--max-rejected 1 goes on regardless); "
+                f"the last was {self._last_rejection}"
             )
 
     def _warn_once(self, message: str) -> None:
@@ -153,7 +152,5 @@ class _Throttle:
         if self._allowance < 1:
             self._skipped += 1
             return
-        log.log(
-            level, "%s%s", message, f" (and {self._skipped} {self._what} not logged)" if self._skipped else ""
-        )
+        log.log(level, "%s%s", message, f" (and {self._skipped} {self._what} not logged)" if self._skipped else "")
         self._allowance, self._skipped = self._allowance - 1, 0

@@ -37,15 +37,14 @@ def matched(chunks: Iterator[Chunk], settings: Settings, name: str, needs_label:
         if count >= _LOOK_AHEAD or (found and all(field.casefold() in paths for field in needed)):
             break
 
-    paths, renames = _paths(found), {}
+    paths = _paths(found)
+    renames: dict[str, str] = {}
     for field in (*needed, *settings.target, *settings.ignore, *settings.categorical) if found else ():
         spellings = paths.get(field.casefold(), [])
         if len(spellings) == 1 and field not in spellings:
             renames |= {f: field + f[len(field) :] for f in found if f"{f}.".startswith(f"{spellings[0]}.")}
         elif field in needed and field not in spellings:
-            raise UsageError(
-                f"{needed[field]} {field}: {name} has no such field{_listing(field, list(found))}"
-            )
+            raise UsageError(f"{needed[field]} {field}: {name} has no such field{_listing(field, list(found))}")
         elif not spellings and field not in settings.target:
             log.warning("the first records of %s have no field %s", name, show(field))
     for lines, records in chain(ahead, chunks):
@@ -55,9 +54,7 @@ def matched(chunks: Iterator[Chunk], settings: Settings, name: str, needs_label:
 def _paths(fields: dict[str, None]) -> dict[str, list[str]]:
     """Each field, and each object that holds one, by its name in lower case."""
     paths: dict[str, list[str]] = {}
-    for path in {
-        ".".join(parts[: n + 1]) for parts in (f.split(".") for f in fields) for n in range(len(parts))
-    }:
+    for path in {".".join(parts[: n + 1]) for parts in (f.split(".") for f in fields) for n in range(len(parts))}:
         paths.setdefault(path.casefold(), []).append(path)
     return paths
 
@@ -65,15 +62,14 @@ def _paths(fields: dict[str, None]) -> dict[str, list[str]]:
 def _listing(field: str, found: list[str]) -> str:
     close = difflib.get_close_matches(field, found, 1)
     more = f" and {len(found) - 40} more" if len(found) > 40 else ""
-    return f"{f' (did you mean {show(close[0])}?)' if close else ''}; it has {', '.join(map(show, found[:40]))}{more}"
+    hint = f" (did you mean {show(close[0])}?)" if close else ""
+    return f"{hint}; it has {', '.join(map(show, found[:40]))}{more}"
 
 
 def _renamed(record: Record | BadRecordError, renames: dict[str, str]) -> Record | BadRecordError:
     try:
         return (
-            {renames.get(f, f): value for f, value in flatten(record).items()}
-            if isinstance(record, dict)
-            else record
+            {renames.get(f, f): value for f, value in flatten(record).items()} if isinstance(record, dict) else record
         )
     except BadRecordError as error:
         return error

@@ -14,7 +14,6 @@ from driftd.settings import MESSAGE_KEY, MESSAGE_TIME, Settings
 from driftd.state.checkpoint import AFRESH
 from driftd.state.worker import Input
 
-
 ROLES = ("input", "labels")
 
 
@@ -102,16 +101,15 @@ def topic_change(before: Topic, now: Topic) -> str:
     if before.id != now.id:
         return f"topic {now.name} has been deleted and created again, so the saved offsets mean nothing"
     if before.partitions != now.partitions:
-        return f"topic {now.name} has gone from {before.partitions} to {now.partitions} partitions, which parts keys from their models"
+        counts = f"from {before.partitions} to {now.partitions} partitions"
+        return f"topic {now.name} has gone {counts}, which parts keys from their models"
     return ""
 
 
 def note_offsets(positions: dict[str, Any], run: Run, topics: Sequence[Topic]) -> None:
     """Move a checkpoint's position past a run."""
     last = (
-        dict(zip(run.from_labels, run.offsets, strict=True))
-        if run.from_labels
-        else dict(enumerate(run.offsets[-1:]))
+        dict(zip(run.from_labels, run.offsets, strict=True)) if run.from_labels else dict(enumerate(run.offsets[-1:]))
     )
     for side, offset in last.items():
         save_offset(positions, ROLES[side], topics[side], offset + 1)

@@ -68,9 +68,7 @@ class Recording:
         self._file = file
         (version,) = struct.unpack("<H", self._take(len(MAGIC) + 2)[len(MAGIC) :])
         if version != VERSION:
-            raise DriftdError(
-                f"the recording has format version {version}, and this driftd reads only up to {VERSION}"
-            )
+            raise DriftdError(f"the recording has format version {version}, and this driftd reads only up to {VERSION}")
         start = self._read(_Start)
         self.topics: list[Topic] = start.topics
         self.format: str | None = start.format

@@ -59,9 +59,7 @@ class Predictions:
 
     def start(self, worker: Worker, resumed: bool) -> None:
         if self._is_file and not self._started:
-            sizes = [
-                held.positions.get("predictions", {}).get(self._name, 0) for held in worker.owned.values()
-            ]
+            sizes = [held.positions.get("predictions", {}).get(self._name, 0) for held in worker.owned.values()]
             with self._writing():
                 self._file.seek(self._file.truncate(min(max(sizes, default=0) * resumed, self._file.tell())))
         self._started = True

@@ -53,7 +53,7 @@ def _draws(scenario: Scenario, keys: int) -> Iterator[tuple[list[float], list[fl
     a, b, c = rng.normal(size=(3, keys, scenario.features))
     steps, start, walked = max(4096 // keys, 1), 0, 0.0
     while True:
-        t = np.arange(start, start := start + steps)[:, None, None]
+        t = np.arange(start, start := start + steps, dtype=np.float64)[:, None, None]
         x, walk = rng.normal(size=(2, steps, *a.shape))
         walk = walked + np.cumsum(0.01 * walk, axis=0)
         walked = walk[-1]
@@ -73,13 +73,9 @@ def _drift(scenario: Scenario, t: Array, b: Array, c: Array) -> Array:
         case "rotating":
             return np.asarray(3 * (b * np.cos(2 * np.pi * t / _REGIME) + c * np.sin(2 * np.pi * t / _REGIME)))
         case "seasonal":
-            return np.asarray(
-                b * np.cos(2 * np.pi * t / scenario.period) + c * np.sin(4 * np.pi * t / scenario.period)
-            )
+            return np.asarray(b * np.cos(2 * np.pi * t / scenario.period) + c * np.sin(4 * np.pi * t / scenario.period))
         case "abrupt":
             regimes = (t.ravel() // _REGIME).astype(int).tolist()
-            jumps = {
-                r: np.random.default_rng([scenario.seed, r, 1]).normal(size=b.shape) for r in set(regimes)
-            }
+            jumps = {r: np.random.default_rng([scenario.seed, r, 1]).normal(size=b.shape) for r in set(regimes)}
             return np.array([jumps[r] for r in regimes])
     return 0 * b

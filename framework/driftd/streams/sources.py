@@ -31,9 +31,7 @@ class RecordSource:
     def __init__(self, worker: Worker, name: str, chunks: Iterator[Chunk], resumable: bool) -> None:
         settings = worker.blueprint.settings
         if {MESSAGE_KEY, MESSAGE_TIME} & {settings.key, settings.time, settings.id}:
-            raise UsageError(
-                f"{MESSAGE_KEY} and {MESSAGE_TIME} belong to topics and recordings; {name} has neither"
-            )
+            raise UsageError(f"{MESSAGE_KEY} and {MESSAGE_TIME} belong to topics and recordings; {name} has neither")
         self._worker, self._name, self._chunks, self._resumable = worker, name, chunks, resumable
         self.resumed = False
 
@@ -80,9 +78,7 @@ class RecordingSource:
 
     has_offsets = True
 
-    def __init__(
-        self, worker: Worker, file: File, labels_topic: str | None, properties: Mapping[str, str]
-    ) -> None:
+    def __init__(self, worker: Worker, file: File, labels_topic: str | None, properties: Mapping[str, str]) -> None:
         self._worker, self._file = worker, file
         with file.reading():
             self._recording = Recording(file.bytes)
@@ -113,7 +109,7 @@ class RecordingSource:
                 messages = [m for m in group if m.offset >= starts[number, self._is_labels[m.topic]]]
                 fields = ("value", "offset", "key", "timestamp", "headers")
                 from_labels = [self._is_labels[message.topic] for message in messages]
-                run = Run(*(list(map(attrgetter(field), messages)) for field in fields), from_labels)  # type: ignore[call-arg,arg-type]
+                run = Run(*(list(map(attrgetter(field), messages)) for field in fields), from_labels)  # type: ignore[call-arg]
                 note_offsets(worker.owned[number].positions, run, topics)
                 yield number, self._decoder.decode(run, number, topics)
 

@@ -4,7 +4,7 @@ import contextlib
 import io
 import logging
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,9 +23,7 @@ def check_plugin(name: str, plugin: Sequence[str] = ()) -> None:
     ``name`` may carry options, as in ``"linear:window=5"``. ``plugin`` lists files to load it from.
     """
     files = [str(file) for file in plugin]
-    found = [
-        failure for subject in subjects(Registry(files), [name]) for failure in failures(*subject, files)
-    ]
+    found = [failure for subject in subjects(Registry(files), [name]) for failure in failures(*subject, files)]
     if found:
         raise AssertionError("\n".join([f"{name} breaks {len(found)} of the rules:", *found]))
 
@@ -49,9 +47,7 @@ def failures(offer: Offer, spelling: str, files: Sequence[str]) -> list[str]:
     for task in getattr(offer.plugin, "tasks", ("regression", "classification")):
         options = {**_hosting(offer, spelling), "task": task, "time": "t", "plugin": files, "interpret": True}
         # Nothing is compiled until it is known to index safely, since compiled code checks no bounds.
-        found = _breaches({"bounds": _indexes_within_bounds}, options) or _breaches(
-            {"growth": _grows}, options
-        )
+        found = _breaches({"bounds": _indexes_within_bounds}, options) or _breaches({"growth": _grows}, options)
         if found := found or _breaches(_RULES, options):
             return [f"{failure} ({task})" for failure in found]
     return []
@@ -74,7 +70,7 @@ def _hosting(offer: Offer, spelling: str) -> dict[str, Any]:
     }
 
 
-def _breaches(rules: dict[str, Callable[[Any], str | None]], subject: Any) -> list[str]:
+def _breaches(rules: Mapping[str, Callable[[Any], str | None]], subject: Any) -> list[str]:
     found = []
     for rule, check in rules.items():
         try:
@@ -108,22 +104,14 @@ def _grows(options: dict[str, Any]) -> str | None:
 
 def _is_deterministic(options: dict[str, Any]) -> str | None:
     first, second = (Trial(options).feed(stream(options)).outcome() for _ in range(2))
-    return (
-        None
-        if first == second
-        else "two runs on the same records differ; use no clock, global or random number"
-    )
+    return None if first == second else "two runs on the same records differ; use no clock, global or random number"
 
 
 def _predicts_purely(options: dict[str, Any]) -> str | None:
     trial = Trial(options).feed(stream(options))
     before = trial.state()
     trial.feed([{"t": 1000.0 + step, "a": 1.0} for step in range(3)])
-    changed = [
-        name
-        for name, array in trial.state().items()
-        if not np.array_equal(array, before[name], equal_nan=True)
-    ]
+    changed = [name for name, array in trial.state().items() if not np.array_equal(array, before[name], equal_nan=True)]
     return f"predicting changed {', '.join(changed)}" if changed else None
 
 
@@ -143,7 +131,7 @@ def _stays_bounded(options: dict[str, Any]) -> str | None:
     late = trial.feed(records[LENGTH // 2 :]).state()
     if changed := [name for name, value in trial.attributes().items() if attributes.get(name) != value]:
         return f"{', '.join(changed)} changes, but is not declared as State or Scalar"
-    sizes = ((name, *(np.abs(state[name]).max(initial=1.0) for state in (early, late))) for name in late)
+    sizes = ((name, np.abs(early[name]).max(initial=1.0), np.abs(late[name]).max(initial=1.0)) for name in late)
     grown = [name for name, before, after in sizes if math.inf > after > 1e6 * before]
     return f"{', '.join(grown)} grew a millionfold on a steady stream" if grown else None
 
@@ -154,23 +142,15 @@ def _resumes(options: dict[str, Any]) -> str | None:
     for start in range(0, LENGTH, 23):
         pieces.feed(records[start : start + 23]).restart()
     same = whole.outcome() == pieces.outcome()
-    return (
-        None if same else "stopping and resuming changes the result; keep all that changes in declared state"
-    )
+    return None if same else "stopping and resuming changes the result; keep all that changes in declared state"
 
 
 def _compiles_alike(options: dict[str, Any]) -> str | None:
     records = stream(options, growing=True)
-    interpreted, compiled = (
-        Trial(options | {"interpret": flag}).feed(records).numbers() for flag in (True, False)
-    )
-    same = interpreted.shape == compiled.shape and np.allclose(
-        interpreted, compiled, 1e-9, 1e-9, equal_nan=True
-    )
+    interpreted, compiled = (Trial(options | {"interpret": flag}).feed(records).numbers() for flag in (True, False))
+    same = interpreted.shape == compiled.shape and np.allclose(interpreted, compiled, 1e-9, 1e-9, equal_nan=True)
     return (
-        None
-        if same
-        else "compiled and interpreted runs differ; compiled integers wrap around, and globals are frozen"
+        None if same else "compiled and interpreted runs differ; compiled integers wrap around, and globals are frozen"
     )
 
 
@@ -189,9 +169,7 @@ def _survives_garbage(reader: Format) -> str | None:
     for garbage in (b"", b"\xff\xfe", b"[1]", b'{"a": ', b'a,b\n1\n"', *(rng.bytes(40) for _ in range(20))):
         records = []
         with contextlib.suppress(DriftdError, NotImplementedError):
-            records += [
-                record for _, chunk in reader.read(io.BufferedReader(io.BytesIO(garbage))) for record in chunk
-            ]
+            records += [record for _, chunk in reader.read(io.BufferedReader(io.BytesIO(garbage))) for record in chunk]
         with contextlib.suppress(DriftdError, NotImplementedError):
             records += reader.decode(Messages([garbage], [None], {}, {}))
         if not all(isinstance(record, dict | BadRecordError) for record in records):

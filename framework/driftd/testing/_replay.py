@@ -42,9 +42,7 @@ class _Listener:
 
     @hookimpl
     def on_alarm(self, partition: int | None, key: str | None, detector: str, position: int) -> None:
-        self.result.alarms.append(
-            {"partition": partition, "key": key, "detector": detector, "position": position}
-        )
+        self.result.alarms.append({"partition": partition, "key": key, "detector": detector, "position": position})
 
     @hookimpl
     def on_rejected(self, where: str, reason: str) -> None:
@@ -65,9 +63,7 @@ def replay(
     durable = state_dir is not None
     with contextlib.ExitStack() as stack:
         path = Path(stack.enter_context(tempfile.TemporaryDirectory()), "predictions.jsonl")
-        worker = stack.enter_context(
-            replaying.open_worker(blueprint, None if state_dir is None else Path(state_dir))
-        )
+        worker = stack.enter_context(replaying.open_worker(blueprint, None if state_dir is None else Path(state_dir)))
         if isinstance(source, str | os.PathLike):
             records = replaying.open_source(
                 worker, stack.enter_context(open_file(os.fspath(source))), labels_topic, {}, durable

@@ -33,6 +33,4 @@ class Acceleration(DriftFamily):
     def move(self, theta: Array, span: Span) -> None:
         for o in range(theta.shape[0]):
             for j in range(theta.shape[1]):
-                theta[o, j] += (
-                    self.velocity[o, j] + self.acceleration[o, j] * span.elapsed / 2
-                ) * span.elapsed
+                theta[o, j] += (self.velocity[o, j] + self.acceleration[o, j] * span.elapsed / 2) * span.elapsed

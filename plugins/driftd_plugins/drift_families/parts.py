@@ -28,4 +28,4 @@ def level_surprise(proxy: Proxy, output: int) -> float:
 @kernel
 def is_settling(proxy: Proxy) -> bool:
     """The first corrections find θ rather than follow it, and say nothing of drift."""
-    return proxy.count < 8 + 3 * min(len(proxy.center), 64)
+    return proxy.labels < 8 + 3 * min(len(proxy.center), 64)

@@ -25,10 +25,8 @@ class Trend(DriftFamily):
     def observe(self, proxy: Proxy, span: Span) -> None:
         if is_settling(proxy):
             return
-        rate = 1 / (min(self.window, proxy.count) * span.pace + max(abs(span.elapsed) - span.pace, 0.0))
-        keep = (
-            math.exp(-max(span.elapsed, 0.0) / (self.damping * span.pace)) if self.damping < math.inf else 1.0
-        )
+        rate = 1 / (min(self.window, proxy.labels) * span.pace + max(abs(span.elapsed) - span.pace, 0.0))
+        keep = math.exp(-max(span.elapsed, 0.0) / (self.damping * span.pace)) if self.damping < math.inf else 1.0
         for o in range(len(self.velocity)):
             if self.scope == "level":
                 self.velocity[o, 0] = keep * self.velocity[o, 0] + rate * level_surprise(proxy, o)

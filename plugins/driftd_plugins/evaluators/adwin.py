@@ -63,7 +63,7 @@ class Adwin(Monitor):
             scale = confidence * (1 / new_size + 1 / (size - new_size))
             if abs(rise) > math.sqrt(variance) * (math.sqrt(2 * scale) + 4 / 3 * scale) > 0:
                 self.remove(0, i)
-                return rise > 0
+                return bool(rise > 0)
         return False
 
     @kernel

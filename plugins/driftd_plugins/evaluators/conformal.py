@@ -10,7 +10,8 @@ class Conformal(Monitor):
     """Intervals by adaptive conformal inference (Gibbs & Candès, 2021).
 
     The half-width is the quantile 1 − α of the key's last ``window`` absolute errors, and
-    α ← α + γ(1 − ``coverage`` − miss) with γ = ``rate``. Below α = 0 the width grows past the
+    α ← α + γ(1 − ``coverage`` − miss) with γ = ``rate``, or more while the key is young.
+    Below α = 0 the width grows past the
     largest error, in place of the method's infinite interval.
     """
 
@@ -48,7 +49,7 @@ class Conformal(Monitor):
             label, ranked = outcome.label[o], self.ranked[o]
             if not math.isnan(outcome.lower[o]):
                 miss = 0.0 if outcome.lower[o] <= label <= outcome.upper[o] else 1.0
-                excess = self.excess[o] + self.rate * (1 - self.coverage - miss)
+                excess = self.excess[o] + max(self.rate, 1 / (self.count + 10)) * (1 - self.coverage - miss)
                 self.excess[o] = min(max(excess, -1.0), self.coverage)
             error = min(abs(label - outcome.prediction[o]), 1e300)
             # The new error takes the place of the oldest, and slides to its rank.

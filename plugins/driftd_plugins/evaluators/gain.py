@@ -16,9 +16,7 @@ class AnticipationGain(Metric):
     default = True
 
     def terms(self, scored: Scored) -> Mapping[str, Array]:
-        error, reactive = (
-            absolute_error(scored.label, said) for said in (scored.prediction, scored.reactive)
-        )
+        error, reactive = (absolute_error(scored.label, said) for said in (scored.prediction, scored.reactive))
         if scored.classes:
             error, reactive = np.sign(error), np.sign(reactive)
         return {"error": np.where(np.isnan(reactive), 0.0, error), "reactive_error": reactive}

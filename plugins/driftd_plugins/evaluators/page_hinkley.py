@@ -18,7 +18,7 @@ class PageHinkley(Monitor):
     name = "page-hinkley"
     default = True
     delta: float = 0.5
-    threshold: float = 30.0
+    threshold: float = 22.0
 
     count = Scalar()
     mean = Scalar()

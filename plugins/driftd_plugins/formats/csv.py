@@ -52,18 +52,14 @@ class Csv(Format):
 
     def _read(self, text: IO[str]) -> Iterator[tuple[Sequence[int], Records]]:
         sample = list(itertools.islice(text, _SAMPLE_LINES))
-        delimiter = _DELIMITERS.get(self.delimiter) or max(
-            _DELIMITERS.values(), key=lambda d: _fit(sample, d)
-        )
+        delimiter = _DELIMITERS.get(self.delimiter) or max(_DELIMITERS.values(), key=lambda d: _fit(sample, d))
         rows = _rows(sample, delimiter)
         if not any(map(any, rows)):
             return
         start = self.header - 1 if self.header else _find_header(rows)
         names = _names(rows[start] if 0 <= start < len(rows) else [], start)
         comma = self._has_decimal_comma([cell for row in rows[start + 1 :] for cell in row])
-        reader = csv.reader(
-            itertools.chain(sample, text), delimiter=delimiter, skipinitialspace=True, strict=True
-        )
+        reader = csv.reader(itertools.chain(sample, text), delimiter=delimiter, skipinitialspace=True, strict=True)
         numbers: list[int] = []
         records: Records = []
         line = 1
@@ -75,9 +71,7 @@ class Csv(Format):
             except csv.Error as error:
                 if reader.line_num > line:  # the rows that a stray quote has swallowed would be lost
                     raise DriftdError(f"line {line}: a quote is never closed ({error})") from None
-                record: dict[str, str] | BadRecordError | None = BadRecordError(
-                    f"it is not valid CSV: {error}"
-                )
+                record: dict[str, str] | BadRecordError | None = BadRecordError(f"it is not valid CSV: {error}")
             else:
                 record = _record(names, row, comma) if any(row) and row != rows[start] else None
             if record is not None and position > start:
@@ -125,9 +119,7 @@ def _find_header(rows: list[list[str]]) -> int:
     usual = max(counts, key=lambda count: (counts[count], count))
     # A table written with its index has one name fewer than it has columns.
     start = next(
-        i
-        for i, count in enumerate(filled)
-        if count and count + (not rows[i][0].strip() and count > 1) >= usual
+        i for i, count in enumerate(filled) if count and count + (not rows[i][0].strip() and count > 1) >= usual
     )
     if any(filled[:start]):
         log.info("taking row %d as the header, and the rows above it as titles", start + 1)
@@ -137,9 +129,7 @@ def _find_header(rows: list[list[str]]) -> int:
 def _names(header: list[str], start: int) -> list[str]:
     names = [name.strip() for name in header]
     if all(_NUMBER.fullmatch(name) for name in names if name):
-        raise DriftdError(
-            f"row {start + 1} holds no names; add a header, or give its row as --format csv:header=N"
-        )
+        raise DriftdError(f"row {start + 1} holds no names; add a header, or give its row as --format csv:header=N")
     name, count = Counter(filter(None, names)).most_common(1)[0]
     if count > 1:
         raise DriftdError(f"the header names {name!r} {count} times; give each column its own name")

@@ -48,9 +48,7 @@ def _opening(block: bytes) -> bytes:
         raise DriftdError("it is in UTF-16; save it as UTF-8")
     block = block.removeprefix(codecs.BOM_UTF8)
     if b"".join(block[:100].split()).startswith(b"[{") or block.split(b"\n", 1)[0].strip() == b"{":
-        raise DriftdError(
-            "it is one JSON document; driftd reads one object a line, as `jq -c '.[]'` writes them"
-        )
+        raise DriftdError("it is one JSON document; driftd reads one object a line, as `jq -c '.[]'` writes them")
     return block
 
 

@@ -89,17 +89,13 @@ class Decoder:
         except DriftdError:
             raise
         except Exception as error:  # each library has its own for bytes that it cannot read
-            return BadRecordError(
-                f"it is not valid {self._kind}: {str(error).strip() or type(error).__name__}"[:200]
-            )
+            return BadRecordError(f"it is not valid {self._kind}: {str(error).strip() or type(error).__name__}"[:200])
         return record if isinstance(record, dict) else BadRecordError("it is not a record with fields")
 
     def _protobuf(self, value: bytes, context: Any) -> Any:
         frame = SchemaId("PROTOBUF")
         dual_schema_id_deserializer(value, context, frame)
-        return _fields(
-            self._deserializer_of(frame.id, frame.guid, tuple(frame.message_indexes or [0]))(value, context)
-        )
+        return _fields(self._deserializer_of(frame.id, frame.guid, tuple(frame.message_indexes or [0]))(value, context))
 
     def _make_deserializer(self, number: int | None, guid: object, indexes: tuple[int, ...]) -> Any:
         """The deserializer wants a message class, which is built here from the writer's schema."""
@@ -138,19 +134,15 @@ def _fields(message: Any) -> Any:
         return message.ToJsonString()
     if message.DESCRIPTOR.file.name == "google/protobuf/wrappers.proto":
         return message.value
-    record = {}
+    record: dict[str, Any] = {}
     for field in message.DESCRIPTOR.fields:
         if field.has_presence and not message.HasField(field.name):
             continue
         value = getattr(message, field.name)
         if field.message_type and field.message_type.GetOptions().map_entry:
-            record[field.name] = {
-                key: _value(field.message_type.fields_by_name["value"], value[key]) for key in value
-            }
+            record[field.name] = {key: _value(field.message_type.fields_by_name["value"], value[key]) for key in value}
         else:
-            record[field.name] = (
-                [_value(field, item) for item in value] if field.is_repeated else _value(field, value)
-            )
+            record[field.name] = [_value(field, item) for item in value] if field.is_repeated else _value(field, value)
     return record
 
 

@@ -23,9 +23,7 @@ def best_linear_drift(theta: Array) -> Array:
     steps = np.diff(theta, axis=0)
     drift: Array = steps.mean(axis=0)
     for _ in range(200):
-        drift = np.average(
-            steps, axis=0, weights=1 / np.maximum(np.linalg.norm(steps - drift, axis=1), 1e-12)
-        )
+        drift = np.average(steps, axis=0, weights=1 / np.maximum(np.linalg.norm(steps - drift, axis=1), 1e-12))
     return drift
 
 

@@ -20,9 +20,7 @@ import click
     default="tangent",
     help="none takes the ideal step.",
 )
-@click.option(
-    "--flip", type=click.IntRange(1), default=30, help="Steps between the adversary's changes of side."
-)
+@click.option("--flip", type=click.IntRange(1), default=30, help="Steps between the adversary's changes of side.")
 @click.option("--plot", type=click.Path(path_type=Path), metavar="FILE", help="Draw Figure 1.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def paper(plot: Path | None, as_json: bool, **options: Any) -> None:
@@ -39,9 +37,5 @@ def paper(plot: Path | None, as_json: bool, **options: Any) -> None:
     click.echo(f"{'':6}{'final distance':>16}{'regret':>12}{'(2) left':>12}{'(2) right':>12}")
     for name in paths:
         cells = (found["distance"][name], found["regret"][name], *found["inequality"][name].values())
-        click.echo(
-            f"{name:10}" + "".join(f"{'diverged' if cell is None else f'{cell:.4g}':>12}" for cell in cells)
-        )
-    click.echo(
-        "\ncomparator: " + ", ".join(f"{name} = {value:.4g}" for name, value in found["variability"].items())
-    )
+        click.echo(f"{name:10}" + "".join(f"{'diverged' if cell is None else f'{cell:.4g}':>12}" for cell in cells))
+    click.echo("\ncomparator: " + ", ".join(f"{name} = {value:.4g}" for name, value in found["variability"].items()))

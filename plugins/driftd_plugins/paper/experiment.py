@@ -48,14 +48,10 @@ def results(setting: Setting, theta: Array, paths: dict[str, Array]) -> dict[str
     """A figure is None once a model has diverged past what floats hold."""
     drift = analysis.best_linear_drift(theta)
     with np.errstate(all="ignore"):
-        sides = {
-            name: analysis.inequality(path, theta, setting.alpha, setting.window)
-            for name, path in paths.items()
-        }
+        sides = {name: analysis.inequality(path, theta, setting.alpha, setting.window) for name, path in paths.items()}
         return {
             "distance": {
-                name: _finite(np.linalg.norm(path - theta, axis=1)[-_TAIL:].mean())
-                for name, path in paths.items()
+                name: _finite(np.linalg.norm(path - theta, axis=1)[-_TAIL:].mean()) for name, path in paths.items()
             },
             "regret": {name: _finite(analysis.regret(path, theta)) for name, path in paths.items()},
             "variability": {
@@ -64,8 +60,7 @@ def results(setting: Setting, theta: Array, paths: dict[str, Array]) -> dict[str
                 "V_phi_k": analysis.variability(theta, drift, setting.window),
             },
             "inequality": {
-                name: {"left": _finite(left), "right": _finite(right)}
-                for name, (left, right) in sides.items()
+                name: {"left": _finite(left), "right": _finite(right)} for name, (left, right) in sides.items()
             },
         }
 

@@ -23,7 +23,7 @@ class Adversarial(StepRule):
     @kernel
     def step(self, theta: Array, scores: Array, example: Example) -> None:
         cosine = 1 - self.alpha
-        sine = math.sqrt(1 - cosine * cosine) * (-1 if example.count // self.flip % 2 else 1)
+        sine = math.sqrt(1 - cosine * cosine) * (-1 if example.labels // self.flip % 2 else 1)
         for o in range(len(scores)):
             away = turned = scores[o] - example.y[o]
             if o < 2 <= len(scores):

@@ -49,7 +49,7 @@ class ClassMeans(StepRule):
     def prepare(self, example: Example) -> None:
         label = 0
         for o in range(len(example.y)):
-            self.frequency[o] += (example.y[o] - self.frequency[o]) / min(example.count + 1, self.recency)
+            self.frequency[o] += (example.y[o] - self.frequency[o]) / min(example.labels + 1, self.recency)
             label = o if example.y[o] else label
         self.counts[label] += 1
         count, deviation = min(self.counts[label], self.memory), self.deviation
@@ -57,12 +57,12 @@ class ClassMeans(StepRule):
             deviation[j] = example.center[j] + example.scale[j] * example.x[j] - self.means[label, j]
             self.means[label, j] += deviation[j] / count
         if self.counts[label] > 1:
-            rate = 1 / min(example.count + 1, 1000.0)
+            rate = 1 / min(example.labels + 1, 1000.0)
             for i in range(1, len(deviation)):
                 self.variance[i] += rate * (deviation[i] * deviation[i] - self.variance[i])
                 for j in range(1, i if i < len(self.scatter) else 0):
                     self.scatter[i, j] += rate * (deviation[i] * deviation[j] - self.scatter[i, j])
-        renew = example.count < 32 or example.count % 32 == 0
+        renew = example.labels < 32 or example.labels % 32 == 0
         if renew:
             self.factorise(example.center, example.scale)
         for o in range(len(example.y)):

@@ -25,7 +25,7 @@ class Gradient(StepRule):
     @kernel
     def step(self, theta: Array, scores: Array, example: Example) -> None:
         to_residuals(self.loss, scores, example)
-        rate = self.rate / math.sqrt(example.count + 1) if self.schedule == "sqrt" else self.rate
+        rate = self.rate / math.sqrt(example.labels + 1) if self.schedule == "sqrt" else self.rate
         add_outer(theta, rate, scores, example.x)
         if self.radius < math.inf:
             squares = 0.0

@@ -32,7 +32,7 @@ class JumpKalman(Kalman):
         for o in range(len(scores)):
             square += scores[o] * scores[o]
         ratio = min(square / self.usual, 2 * self.trigger) if self.usual else 1.0
-        self.usual += ((ratio * self.usual or square) - self.usual) / min(1 + example.count / 4, 256.0)
+        self.usual += ((ratio * self.usual or square) - self.usual) / min(1 + example.labels / 4, 256.0)
         self.recent += (ratio - self.recent) / 4
         if self.recent > self.trigger:
             for j in range(len(self.variance)):

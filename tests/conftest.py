@@ -1,0 +1,58 @@
+import os
+import shutil
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from support import ROOT
+from support import broker as kafka_broker
+from support.workers import workers
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def require(condition, reason):
+    """In CI, a test that would be skipped fails."""
+    if not condition:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def kafka():
+    require(not kafka_broker.missing_tools(), f"Apache Kafka needs {kafka_broker.missing_tools()}")
+    with kafka_broker.running() as broker:
+        yield broker
+
+
+@pytest.fixture
+def start_worker(kafka, tmp_path):
+    with workers(kafka, tmp_path) as start:
+        yield start
+
+
+@pytest.fixture
+def program():
+    """Finds a program on the PATH, or where .ci/run unpacks it."""
+
+    def find(name):
+        path = shutil.which(name) or shutil.which(name, path=ROOT / ".cache/tools/usr/bin")
+        require(path, f"{name} is not installed")
+        return path
+
+    return find
+
+
+@pytest.fixture
+def public_streams():
+    folder = ROOT.parent / "shared" / "streams"
+    if not folder.is_dir():
+        pytest.skip("the public streams are not beside this checkout")
+    return folder

@@ -1,0 +1,115 @@
+"""Plugins that diverge, raise, or are ordinary Python."""
+
+import numpy as np
+import pytest
+
+from driftd import DriftdError
+from driftd.testing import replay
+from support import driftd, linear_records, predicted, summary_of, write_lines
+
+SOURCE = """
+import numpy as np
+from driftd import DriftFamily, Scalar, State, hookimpl, kernel
+
+class Wild(DriftFamily):
+    name = "wild"
+    factor: float = 1.5
+    after: int = 300
+    count = Scalar()
+
+    @kernel
+    def observe(self, proxy, span):
+        self.count = proxy.labels
+
+    @kernel
+    def move(self, theta, span):
+        if self.count > self.after:
+            theta *= self.factor
+
+class Raises(DriftFamily):
+    name = "raises"
+
+    @kernel
+    def observe(self, proxy, span):
+        if proxy.labels > 150:
+            raise ValueError("too old")
+
+class Arrays(DriftFamily):
+    name = "arrays"
+    velocity = State("outputs", "features")
+
+    @kernel
+    def observe(self, proxy, span):
+        self.velocity += proxy.surprise / 100
+
+    @kernel
+    def move(self, theta, span):
+        theta += self.velocity * span.elapsed
+
+class Plain(Arrays):
+    name = "plain"
+
+    def move(self, theta, span):
+        theta += np.asarray(self.velocity.tolist()) * span.elapsed
+
+class Uncompilable(DriftFamily):
+    name = "uncompilable"
+
+    @kernel
+    def move(self, theta, span):
+        open("file")
+
+@hookimpl
+def register_drift_families():
+    return [Wild, Raises, Arrays, Plain, Uncompilable]
+"""
+
+
+@pytest.fixture(scope="module")
+def plugin(tmp_path_factory):
+    file = tmp_path_factory.mktemp("plugin") / "faulty.py"
+    file.write_text(SOURCE)
+    return str(file)
+
+
+@pytest.mark.parametrize("factor", [1.05, 3, -1e6, 1e308, "inf"])
+@pytest.mark.parametrize("delay", [0, 20])
+def test_a_diverging_track_cannot_spoil_the_mix(plugin, factor, delay):
+    records = linear_records(2000)
+    clean = replay(records, label_delay=delay, eval_window=1750).metrics["window"]["rmse"]
+    wild = replay(records, label_delay=delay, eval_window=1750, plugin=plugin, drift=f"wild:factor={factor}")
+    assert wild.metrics["window"]["rmse"] < 1.1 * clean
+
+
+@pytest.mark.parametrize("interpret", [False, True])
+def test_a_plugin_that_raises_is_named_and_the_checkpoint_is_kept(plugin, tmp_path, interpret):
+    options = {
+        "plugin": plugin,
+        "model": "ttmp",
+        "drift": "raises",
+        "state_dir": tmp_path,
+        "interpret": interpret,
+    }
+    records = linear_records(200)
+    replay(records[:100], **options)
+    with pytest.raises(DriftdError, match=r"drift-family 'raises' of .*faulty.py raised ValueError: too old"):
+        replay(records, **options)
+    assert replay([], **options).summary["learned"] == 100
+
+
+def test_a_plain_python_plugin_runs_the_same_loop_interpreted(plugin, caplog):
+    records = linear_records(300, drift=0.01)
+    compiled = replay(records, plugin=plugin, model="ttmp", drift="arrays")
+    assert "interpreted" not in caplog.text
+    plain = replay(records, plugin=plugin, model="ttmp", drift="plain")
+    (line,) = [message for message in caplog.messages if "interpreted" in message]
+    assert "drift-family 'plain'" in line
+    np.testing.assert_allclose(predicted(plain), predicted(compiled), rtol=1e-9)
+
+
+def test_a_plugin_that_does_not_compile_is_reported_only_when_used(plugin, tmp_path):
+    file = write_lines(tmp_path / "in.jsonl", linear_records(20))
+    error = driftd("replay", file, "--plugin", plugin, "--drift", "uncompilable", status=1).stderr.splitlines()[-1]
+    assert "drift-family 'uncompilable'" in error
+    assert "move() does not compile" in error
+    assert summary_of("replay", file, "--plugin", plugin)["learned"] == 20

@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+from river import evaluate, metrics
+
+from driftd import BadRecordError, DriftdError, Learner
+from driftd.testing import replay
+from support import linear_records, predicted
+
+
+def test_dicts_arrays_and_replay_agree():
+    records = [{**record, "t": 10.0 * n} for n, record in enumerate(linear_records(600, keys=3))]
+    learner, one_by_one = Learner(key="k", time="t"), []
+    for record in records:
+        x = {name: value for name, value in record.items() if name != "y"}
+        one_by_one.append(learner.predict_one(x))
+        learner.predict_one({**x, "t": 1e6, "unseen": "value"})
+        learner.learn_one(x, record["y"])
+    a, b, y, t, k = ([record[name] for record in records] for name in "abytk")
+    at_once = Learner(key="k", time="t").predict_learn(np.c_[a, b], y, times=t, keys=k)
+    np.testing.assert_array_equal(np.array(one_by_one, float), at_once)
+    np.testing.assert_array_equal(predicted(replay(records, key="k", time="t")), at_once)
+
+
+def test_classes_come_back_as_they_were_given():
+    learner = Learner(task="classification")
+    assert (learner.predict_one({"x": 0}), learner.predict_proba_one({"x": 0})) == (None, {})
+    for n in range(300):
+        learner.learn_one({"x": n % 3}, [False, "one", 2][n % 3])
+    assert [learner.predict_one({"x": x}) for x in range(3)] == [False, "one", 2]
+    assert sum(learner.predict_proba_one({"x": 1}).values()) == pytest.approx(1)
+    x = np.arange(200)[:, None] % 2
+    assert Learner(task="classification").predict_learn(x, np.where(x[:, 0], "b", "a"))[[0, -2, -1]].tolist() == [
+        None,
+        "a",
+        "b",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("task", "metric", "figure"),
+    [
+        ("regression", metrics.MAE, "mae"),
+        ("classification", metrics.Accuracy, "accuracy"),
+        ("classification", metrics.LogLoss, None),
+    ],
+)
+def test_it_scores_the_same_under_river(task, metric, figure):
+    records = [{**r, "y": r["y"] if task == "regression" else r["y"] > 10} for r in linear_records(500, noise=1)]
+    pairs = [({"a": r["a"], "b": r["b"]}, r["y"]) for r in records]
+    score = evaluate.progressive_val_score(pairs, Learner(task=task).as_river(), metric()).get()
+    assert (
+        score == pytest.approx(replay(records, task=task).metrics["all"][figure], abs=1e-9) if figure else score < 0.6
+    )
+
+
+def test_bad_input_raises_and_changes_nothing():
+    learner = Learner(model="gd")
+    learner.learn_one({"a": 1}, 5)
+    with pytest.raises(BadRecordError, match="field 'a'"):
+        learner.learn_one({"a": "text"}, 100)
+    with pytest.raises(BadRecordError, match=r"x\[1, 0\]"):
+        learner.predict_learn([[1], [np.inf]], [1, 2])
+    with pytest.raises(BadRecordError, match="2 rows"):
+        learner.predict_learn([[1], [2]], [1])
+    assert learner.predict_one({"a": 1}) == 5
+    with pytest.raises(DriftdError, match="modle"):
+        Learner(modle="gd")

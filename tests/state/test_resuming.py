@@ -1,0 +1,214 @@
+import resource
+import shutil
+import sqlite3
+
+import pytest
+
+from driftd import DriftdError
+from driftd.state.sqlite import SqliteStore
+from driftd.testing import replay
+from support import ROOT, driftd, linear_records, read_lines, summary_of, write_lines
+
+RECORDS = linear_records(600, keys=8, drift=0.01)
+SAMPLES = ROOT / "tests/samples"
+
+
+def in_pieces(records, stops, folder, **options):
+    """Replay ever longer beginnings of a stream; each run skips what the last has seen."""
+    runs = [replay(records[:stop], state_dir=folder, **options) for stop in (*stops, len(records))]
+    return [line for run in runs for line in run.predictions], runs[-1].summary
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"label_delay": 3, "validation": "bootstrap:folds=2"},
+        {"label_delay": "5m", "time": "t", "max_keys": 3},
+        {"id": "id", "max_waiting": 20, "task": "classification", "max_keys": 3},
+        {"key_expiry": 15, "label_delay": 1, "max_keys": 4},
+    ],
+    ids=str,
+)
+def test_stopping_anywhere_equals_not_stopping(tmp_path, options):
+    records = []
+    for n, record in enumerate(RECORDS[:150]):
+        record = {**record, "t": 30 * n, "id": n, "c": "xyz"[n // 50], "y": round(record["y"] / 3)}
+        records += [{**record, "y": None}, {"id": n * 7 % 150, "y": record["y"]}] if "id" in options else [record]
+    whole = replay(records, key="k", **{**options, "max_keys": 100})
+    assert in_pieces(records, [*range(1, 40), *range(40, len(records), 11)], tmp_path, key="k", **options) == (
+        whole.predictions,
+        whole.summary,
+    )
+
+
+def test_replay_goes_on_with_its_predictions_file(tmp_path):
+    file, out = tmp_path / "in.jsonl", tmp_path / "out.jsonl"
+    command = ["replay", file, "--key", "k", "--state-dir", tmp_path / "state", "--predictions", out]
+    write_lines(file, RECORDS[:200])
+    driftd(*command)
+    out.write_text(out.read_text() + '{"written after the checkpoint')
+    write_lines(file, RECORDS[:400])
+    assert summary_of(*command)["learned"] == summary_of(*command)["learned"] == 400
+    expected = replay(RECORDS, key="k").predictions
+    assert read_lines(out) == expected[:400]
+    write_lines(file, RECORDS[400:])
+    assert summary_of(*command)["learned"] == 600
+    assert read_lines(out) == expected[400:]
+    write_lines(file, [RECORDS[0], *RECORDS[2:]])
+    assert "but then differs" in driftd(*command, status=1).stderr
+
+
+def test_only_changed_keys_are_written(tmp_path):
+    replay(RECORDS, key="k", state_dir=tmp_path)
+    with sqlite3.connect(tmp_path / "state.sqlite") as database:
+        database.execute("CREATE TABLE written (name)")
+        database.execute("CREATE TRIGGER log AFTER UPDATE ON entries BEGIN INSERT INTO written VALUES (new.name); END")
+    replay([{"k": "k1", "a": 1, "y": 2}], key="k", state_dir=tmp_path)
+    assert sorted(database.execute("SELECT name FROM written")) == [(b"head",), (b"main/key/k1",)]
+
+
+def test_keys_are_forgotten_only_by_the_users_expiry(tmp_path):
+    records = [{"k": "rare" if n in (0, 1, 200) else f"k{n // 50}", "y": 1} for n in range(201)]
+    assert replay(records, key="k", max_keys=1).predictions[-1]["prediction"] == 1
+    assert replay(records, key="k", max_keys=1, key_expiry=90, state_dir=tmp_path).predictions[-1]["prediction"] is None
+    keys = summary_of("inspect", "--state-dir", tmp_path, "--limit", 9)["partitions"][0]["keys"]
+    assert [key["key"] for key in keys] == ["k2", "k3", "rare"]
+
+
+@pytest.mark.parametrize(
+    ("options", "difference"),
+    [
+        ({"model": "auto"}, "model was 'ttmp' and is now 'auto'"),
+        ({"drift": "linear:window=5"}, r"track 1 was .*window=13.* and is now .*window=5"),
+        ({"key": None}, "key was 'k' and is now None"),
+        ({"target": "a"}, r"target was \['y'\]"),
+    ],
+)
+def test_other_model_options_are_refused(tmp_path, options, difference):
+    saved = {"model": "ttmp", "key": "k", "state_dir": tmp_path}
+    replay(RECORDS, **saved)
+    with pytest.raises(DriftdError, match=f"{difference}.*to start afresh"):
+        replay(RECORDS, **saved | options)
+    assert replay([], **saved).summary["learned"] == 600
+
+
+def test_changing_evaluators_keeps_the_models(tmp_path):
+    options = {"key": "k", "label_delay": 2, "state_dir": tmp_path}
+    replay(RECORDS[:200], validation="cross:folds=2", **options)
+    replay(RECORDS[:400], evaluator="mae", eval_window=50, **options)
+    result = replay(RECORDS, eval_window=50, **options)
+    whole = replay(RECORDS, key="k", label_delay=2, eval_window=50)
+    assert [line["prediction"] for line in result.predictions] == [
+        line["prediction"] for line in whole.predictions[400:]
+    ]
+    assert result.metrics["all"]["mae"] == whole.metrics["all"]["mae"]
+    assert result.metrics["window"]["rmse"] == pytest.approx(whole.metrics["window"]["rmse"])
+
+
+PLUGIN = """
+from driftd import DriftFamily, Scalar, hookimpl
+
+class Counting(DriftFamily):
+    name = "counting"
+    version = {version}
+    {field} = Scalar()
+
+    def observe(self, proxy, span):
+        self.{field} += 1
+
+    def move(self, theta, span):
+        theta += self.{field}
+    {migrate}
+
+@hookimpl
+def register_drift_families():
+    return [Counting]
+"""
+
+
+def test_plugins_version_and_migrate_their_state(tmp_path):
+    def run(count, version, field, migrate="", **options):
+        (tmp_path / "plugin.py").write_text(PLUGIN.format(version=version, field=field, migrate=migrate))
+        options = {"plugin": str(tmp_path / "plugin.py"), "state_dir": tmp_path / "state", **options}
+        return replay(RECORDS[:count], model="amgd", drift="counting", raw=True, **options).predictions
+
+    run(10, 1, "old")
+    with pytest.raises(DriftdError, match=r"'counting' .* is at version 2 but saved version 1"):
+        run(20, 2, "new")
+    with pytest.raises(DriftdError, match="needs a new version"):
+        run(20, 1, "new")
+    with pytest.raises(DriftdError, match="unknown drift-family 'counting'"):
+        run(20, 1, "old", plugin=[])
+    migrated = run(20, 2, "new", "def migrate(self, version, state): return {'new': state['old']}")
+    assert migrated == run(20, 1, "old", state_dir=None)[10:]
+
+
+@pytest.mark.parametrize("damage", ["cut", "emptied", "flipped", "entry lost", "newer"])
+def test_a_damaged_checkpoint_is_reported_and_left_alone(tmp_path, damage):
+    replay(RECORDS, key="k", state_dir=tmp_path)
+    file = tmp_path / "state.sqlite"
+    data = file.read_bytes()
+    if damage == "entry lost":
+        with sqlite3.connect(file) as database:
+            database.execute("DELETE FROM entries WHERE name = ?", [b"main/key/k1"])
+        database.close()
+    else:
+        flipped = data.replace(b"track 3 rule", b"track 3 mule", 1)
+        file.write_bytes(
+            {
+                "cut": data[: len(data) // 2],
+                "emptied": b"",
+                "flipped": flipped,
+                "newer": data.replace(b"DRFD\1", b"DRFD\2"),
+            }[damage]
+        )
+    before = file.read_bytes()
+    with pytest.raises(DriftdError, match=r"state\.sqlite"):
+        replay(linear_records(10, seed=1, keys=2), key="k", state_dir=tmp_path)
+    assert file.read_bytes() == before
+
+
+def test_a_full_disk_leaves_the_last_checkpoint(tmp_path):
+    replay(RECORDS[:5], key="k", state_dir=tmp_path / "state")
+    file = write_lines(tmp_path / "in.jsonl", linear_records(2000, keys=500))
+    run = driftd(
+        "replay",
+        file,
+        "--key",
+        "k",
+        "--state-dir",
+        tmp_path / "state",
+        status=1,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20,) * 2),
+    )
+    assert "cannot write a checkpoint" in run.stderr.splitlines()[-1]
+    assert replay([], key="k", state_dir=tmp_path / "state").summary["learned"] == 5
+    assert "No space left" in driftd("replay", file, "--predictions", "/dev/full", status=1).stderr
+
+
+def test_a_second_process_is_refused_but_may_inspect(tmp_path):
+    replay(
+        [{"t": 86400 * n, "x": n % 3, "y": 1000 + 50 * (n % 3) + 2 * n} for n in range(1000)],
+        time="t",
+        state_dir=tmp_path,
+    )
+    store = SqliteStore(tmp_path)
+    assert "in use by another" in driftd("replay", "-", "--state-dir", tmp_path, input="", status=1).stderr
+    (key,) = summary_of("inspect", "--state-dir", tmp_path)["partitions"][0]["keys"]
+    assert key["parameters"]["y"] == pytest.approx({"(intercept)": 1000 + 2 * 999, "x": 50}, rel=0.01)
+    assert 86400 * key["drift"]["y"]["(intercept)"] == pytest.approx(2, rel=0.05)
+    assert "drift per day" in driftd("inspect", "--state-dir", tmp_path).stdout
+    store.close()
+
+
+def test_the_version_1_samples_still_open(tmp_path):
+    """The checkpoint was taken half way through the recording, with labels outstanding."""
+    shutil.copy(SAMPLES / "checkpoint-v1.sqlite", tmp_path / "state.sqlite")
+    options = {"key": "@key", "id": "id", "time": "@timestamp", "labels_topic": "labels"}
+    resumed = replay(SAMPLES / "recording-v1.rec", state_dir=tmp_path, **options)
+    expected = read_lines(SAMPLES / "predictions-v1.jsonl")
+    assert (resumed.summary["learned"], resumed.summary["rejected"]) == (200, 1)
+    assert [line["id"] for line in resumed.predictions] == [line["id"] for line in expected]
+    assert [line["prediction"] for line in resumed.predictions] == pytest.approx(
+        [line["prediction"] for line in expected], rel=1e-9
+    )

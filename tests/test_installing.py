@@ -1,0 +1,81 @@
+"""As a new user would: install into a fresh environment, outside the checkout, and follow the tutorial."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from support import ROOT
+
+TUTORIAL = (ROOT / "docs/tutorial.md").read_text()
+
+
+class Environment:
+    def __init__(self, folder):
+        self.folder = folder
+        subprocess.run([sys.executable, "-m", "venv", folder / "venv"], check=True)
+        self.variables = {
+            **os.environ,
+            "PATH": f"{folder}/venv/bin:{os.environ['PATH']}",
+            "PIP_CONSTRAINT": str(ROOT / "constraints.txt"),
+        }
+
+    def run(self, script, **variables):
+        run = subprocess.run(
+            ["bash", "-ec", script],
+            cwd=self.folder,
+            env=self.variables | variables,
+            capture_output=True,
+            text=True,
+        )
+        assert run.returncode == 0, run.stdout + run.stderr
+        return run.stdout
+
+
+def test_a_new_users_first_hour(kafka, tmp_path):
+    """One test, because each step needs the installation and the compiled kernels of the one before."""
+    source, user = tmp_path / "source", Environment(tmp_path)
+    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "__pycache__"))
+    subprocess.run(
+        [sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, source],
+        check=True,
+        capture_output=True,
+    )
+    user.run("pip install -q driftd-*.whl pytest")
+    assert "anticipating" in user.run("driftd demo --seconds 0")
+    assert list(tmp_path.glob("venv/lib/*/site-packages/driftd/py.typed"))
+
+    for language, name, code in re.findall(r"```(sh|python) ?(\S*)\n(.*?)```", TUTORIAL, re.DOTALL):
+        if language == "sh":
+            user.run(code, DRIFTD_BROKERS=kafka.address, DRIFTD_METRICS_PORT="0")
+        elif name.endswith("driftd_glide.py"):
+            assert code == (tmp_path / name).read_text()
+            assert len(code.splitlines()) <= 30
+        else:
+            (tmp_path / name).write_text(code)
+    (partition,) = json.loads(user.run(f"driftd inspect --topic tutorial --brokers {kafka.address} --json"))[
+        "partitions"
+    ]
+    assert partition["keys"][0]["families"]["glide"] > 0.01
+
+    for kind in "step-rule", "weighter", "evaluator":
+        user.run(f"driftd plugins new {kind} my-{kind}")
+    user.run("pip install -q ./driftd-my-* source/plugins/driftd-example")
+    user.run("pytest -q driftd-my-* source/plugins/driftd-example --rootdir . -c /dev/null")
+
+    user.run("cd source; git init -q; git add .; git -c user.name=test -c user.email=test@example.com commit -qm test")
+    user.run(f"pip install -q --force-reinstall --no-deps git+{source.as_uri()}")
+    assert "anticipating" in user.run("driftd demo --seconds 0")
+
+
+@pytest.mark.parametrize("command", ["--help", "consume --help"])
+def test_help_imports_nothing_heavy(command):
+    run = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "driftd", *command.split()], capture_output=True, text=True
+    )
+    assert "Usage" in run.stdout
+    assert not re.search(r"\b(numba|numpy|confluent_kafka|rich)\b", run.stderr)

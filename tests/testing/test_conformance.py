@@ -1,0 +1,64 @@
+import pytest
+
+from driftd.registry import Registry
+from driftd.testing import check_plugin
+
+BUILT_IN = [offer.name for offer in Registry().offers if offer.package == "driftd"]
+TEMPLATE = """
+import random
+from driftd import DriftFamily, Scalar, State, hookimpl, kernel
+
+CALLS = {{}}
+
+class Broken(DriftFamily):
+    name = "broken"
+    velocity = State("outputs", "features")
+    three = State(3)
+    count = Scalar()
+    seen = []
+
+    def __post_init__(self):
+        self.token = CALLS[len(CALLS)] = len(CALLS)
+
+    {mark}
+    def observe(self, proxy, span):
+        {observe}
+
+    {mark}
+    def move(self, theta, span):
+        {move}
+
+@hookimpl
+def register_drift_families():
+    return [Broken]
+"""
+BROKEN = {
+    "bounds": {"move": "theta[0, theta.shape[1]] = 0"},
+    "growth": {"observe": "self.three[: len(proxy.center)] = proxy.center"},
+    "determinism": {"move": "theta += random.random()"},
+    "pure prediction": {"move": "self.count += 1"},
+    "finite state": {"observe": "self.velocity = proxy.surprise / span.elapsed"},
+    "bounded state": {"observe": "self.seen.append(span.end)"},
+    "resuming": {
+        "observe": "CALLS[self.token] += 1",
+        "move": "theta += 0.001 * (CALLS[self.token] - self.token)",
+    },
+    "compiled": {"mark": "@kernel", "move": "theta[0, 0] += (len(theta) * 2**62 * 4 > 0) * 0.1"},
+}
+
+
+@pytest.mark.parametrize(
+    "name",
+    [*BUILT_IN, "mirror:map=entropic", "kalman:width=2", "linear:window=100", "fixed:matrix=1 0.01 0 0.9"],
+)
+def test_every_built_in_keeps_the_rules(name):
+    assert check_plugin(name) is None
+
+
+@pytest.mark.parametrize("rule", BROKEN)
+def test_each_rule_catches_a_plugin_that_breaks_it(tmp_path, rule):
+    (tmp_path / "broken.py").write_text(
+        TEMPLATE.format(**{"mark": "", "observe": "pass", "move": "pass", **BROKEN[rule]})
+    )
+    with pytest.raises(AssertionError, match=f"\n{rule}: "):
+        check_plugin("broken", plugin=[tmp_path / "broken.py"])
