@@ -2,20 +2,20 @@
 
 import contextlib
 import logging
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from confluent_kafka import (
     Consumer,
-    IsolationLevel,
     KafkaError,
     KafkaException,
     Producer,
     TopicCollection,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec, ResourceType  # type: ignore[attr-defined]
+from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, ResourceType  # type: ignore[attr-defined]
 
 from driftd.errors import DriftdError, UsageError
 from driftd.kafka.properties import split_properties
@@ -57,6 +57,8 @@ class Cluster:
         self.brokers = brokers or self.properties.get("bootstrap.servers", "localhost:9092")
         self._trouble: KafkaError | None = None
         self._connected, self._warned = False, -60.0
+        self._asker: Consumer | None = None
+        self._asking = threading.Lock()
         self._admin = self._client(AdminClient, {}, {})
         self.is_embedded = self._connect().startswith("mockCluster")
         """librdkafka's mock cluster makes topics as they are used, and has no admin calls."""
@@ -172,14 +174,14 @@ class Cluster:
 
     def offset(self, topic: str, partition: int, which: str | int) -> int:
         """The "earliest", the "latest" with open transactions included, or the first from a time in ms on."""
-        spec = OffsetSpec.for_timestamp(which) if isinstance(which, int) else getattr(OffsetSpec, which)()
 
         def ask() -> int:
-            asked = {TopicPartition(topic, partition): spec}
-            answers = self._admin.list_offsets(
-                asked, isolation_level=IsolationLevel.READ_UNCOMMITTED, request_timeout=10
-            )
-            return int(next(iter(answers.values())).result().offset)
+            # Not the admin client's list_offsets: it is refused for good once a partition's leader has changed.
+            with self._asking:
+                self._asker = self._asker or self.consumer("driftd", isolation_level="read_uncommitted")
+                if isinstance(which, int):
+                    return self._asker.offsets_for_times([TopicPartition(topic, partition, which)], 10)[0].offset
+                return self._asker.get_watermark_offsets(TopicPartition(topic, partition), 10)[which == "latest"]
 
         found = self._patiently(f"find the offsets of topic {topic}, partition {partition}", ask)
         return found if found >= 0 else self.offset(topic, partition, "latest")

@@ -33,7 +33,7 @@ class _Folds(Validator):
         return generator.random((len(ordinals), 4 * blocks))[:, : self.folds]
 
     def _chosen(self, ordinals: NDArray[np.int64]) -> NDArray[np.bool_]:
-        return np.eye(self.folds, dtype=bool).take(self._uniform(ordinals).argmax(axis=1), axis=0)
+        return np.asarray(self._uniform(ordinals).argmax(axis=1)[:, None] == np.arange(self.folds))
 
 
 class Cross(_Folds):

@@ -1,0 +1,28 @@
+import platform
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import accuracy, in_process, on_kafka, processes
+
+BENCHMARKS = {
+    "batch": in_process.batch,
+    "single": in_process.single,
+    "plugin": in_process.plugin,
+    "wide": in_process.wide,
+    "replay": processes.replay,
+    "start": processes.start,
+    "memory": processes.memory,
+    "consume": on_kafka.consume,
+    "latency": on_kafka.latency,
+    "state": on_kafka.state,
+    "accuracy": accuracy.accuracy,
+}
+
+if unknown := set(sys.argv[1:]).difference(BENCHMARKS):
+    sys.exit(f"no benchmark is called {min(unknown)}; there are {', '.join(BENCHMARKS)}")
+print(f"Python {platform.python_version()} on {platform.machine()}")
+for name in sys.argv[1:] or BENCHMARKS:
+    print(f"\n## {name}", flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        BENCHMARKS[name](Path(folder))
