@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from driftd.contracts.evaluation import Metric, Monitor, Outcome, Scored, Validator
-    from driftd.contracts.formats import Format, Messages
+    from driftd.contracts.formats import Format, Messages, Table
     from driftd.contracts.hooks import hookimpl
     from driftd.contracts.learning import DriftFamily, Example, Feedback, Proxy, Span, StepRule, Weighter
     from driftd.contracts.model import Model, Request, Track
@@ -38,6 +38,7 @@ __all__ = [
     "Span",
     "State",
     "StepRule",
+    "Table",
     "Track",
     "Validator",
     "Weighter",

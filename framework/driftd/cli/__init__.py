@@ -1,6 +1,7 @@
 """The command line. Commands import the library only when they run, so that --help is quick."""
 
 import functools
+import gc
 import importlib.metadata
 import logging
 import sys
@@ -42,6 +43,7 @@ def driftd() -> None:
 def main() -> None:
     """Exit status: 0 done, 1 failed, 2 wrong usage."""
     configure_logging("text")
+    gc.set_threshold(50_000, 20, 100)  # a batch makes thousands of short-lived objects, and no cycles
     log = logging.getLogger("driftd")
     try:
         status = driftd.main(prog_name="driftd", standalone_mode=False)

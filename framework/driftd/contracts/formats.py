@@ -7,6 +7,24 @@ from driftd.contracts.plugin import Plugin
 from driftd.errors import BadRecordError
 
 Record = dict[str, Any]
+Records = Sequence[Record | BadRecordError]
+
+
+class Table(Sequence[Record]):
+    """Records that all have the same fields, as columns of equal length. Far quicker than dicts."""
+
+    def __init__(self, columns: dict[str, Sequence[Any]]) -> None:
+        self.columns = columns
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values()), ()))
+
+    def __iter__(self) -> Iterator[Record]:
+        return (dict(zip(self.columns, row, strict=True)) for row in zip(*self.columns.values(), strict=True))
+
+    def __getitem__(self, index: Any) -> Any:
+        picked = {name: column[index] for name, column in self.columns.items()}
+        return Table(picked) if isinstance(index, slice) else picked
 
 
 class Messages(NamedTuple):
@@ -33,10 +51,10 @@ class Format(Plugin):
     headers: ClassVar[bool] = False
     """True if `decode` needs the messages' headers, which cost time to fetch."""
 
-    def read(self, file: IO[bytes]) -> Iterator[tuple[Sequence[int], list[Record | BadRecordError]]]:
+    def read(self, file: IO[bytes]) -> Iterator[tuple[Sequence[int], Records]]:
         """Stream a file as batches of line numbers and records. Raise `DriftdError` to stop."""
         raise NotImplementedError
 
-    def decode(self, messages: Messages) -> list[Record | BadRecordError]:
+    def decode(self, messages: Messages) -> Records:
         """Decode each value. Raise `DriftdError` to stop, as when a registry is down."""
         raise NotImplementedError

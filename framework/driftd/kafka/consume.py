@@ -198,6 +198,8 @@ class _Loop:
                 raise DriftdError(f"{change}; {AFRESH}")
 
     def _on_assign(self, consumer: Consumer, places: list[TopicPartition]) -> None:
+        if self._closing:
+            return
         self._rebalanced = time.monotonic()
         numbers = sorted(place.partition for place in places)
         if numbers and numbers[-1] >= self._topics[0].partitions:

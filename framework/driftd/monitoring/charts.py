@@ -9,7 +9,7 @@ import numpy as np
 from driftd.contracts.plugin import Array
 
 COLOURS = ("#2563eb", "#ea580c", "#94a3b8", "#16a34a", "#9333ea", "#db2777", "#0891b2", "#ca8a04", "#65a30d")
-_LEFT, _RIGHT, _TOP, _BOTTOM = 56, 16, 10, 24
+_LEFT, _RIGHT, _TOP, _BOTTOM = 56, 32, 10, 24
 
 
 def number(value: float | None) -> str:
@@ -81,11 +81,11 @@ class Chart:
 
     def html(self, title: str) -> str:
         axes = []
-        for y in _round_numbers(self._low, self._high, self._height // 50):
+        for y in _round_numbers(self._low, self._high, self._height // 34):
             down = self._down(y)
             axes.append(f'<path class="grid" d="M{_LEFT},{down:.1f}H{self._width - _RIGHT}"/>')
             axes.append(f'<text x="{_LEFT - 6}" y="{down + 4:.1f}" text-anchor="end">{number(y)}</text>')
-        for x in _round_numbers(self._x[0], self._x[-1], self._width // 120):
+        for x in _round_numbers(self._x[0], self._x[-1], self._width // 100):
             axes.append(
                 f'<text x="{self._across(x):.1f}" y="{self._height - 6}" text-anchor="middle">{number(x)}</text>'
             )

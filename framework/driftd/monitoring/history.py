@@ -10,11 +10,11 @@ from driftd.contracts.plugin import Array
 from driftd.pipeline.describe import Description, describe, weights_by_family
 from driftd.pipeline.partition import Partition
 from driftd.pipeline.trainer import Results
-from driftd.records.reader import Batch
+from driftd.records.batch import Batch
 
 _POINTS = 120
 """There are at most twice as many; then neighbours merge."""
-_RECENT = 200
+_RECENT = 100
 _MOST_KEYS = 20_000
 _MOST_PARAMETERS = 200
 _MOST_ALARMS = 50

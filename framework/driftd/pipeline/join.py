@@ -14,7 +14,7 @@ from driftd.engine.engine import Engine
 from driftd.engine.structures import LEARN, PREDICT
 from driftd.pipeline.blueprint import Blueprint
 from driftd.pipeline.ledger import Entry, Ledger, Role
-from driftd.records.reader import Batch
+from driftd.records.batch import Batch
 
 log = logging.getLogger("driftd")
 

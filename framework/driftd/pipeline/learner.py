@@ -12,7 +12,8 @@ from driftd.engine.structures import LEARN, PEEK, PREDICT, PREDICTION
 from driftd.errors import BadRecordError, UsageError
 from driftd.pipeline.blueprint import Blueprint
 from driftd.pipeline.partition import Partition
-from driftd.records.reader import Batch, Row
+from driftd.records.batch import Batch
+from driftd.records.reader import Row
 from driftd.records.values import LARGEST, as_text
 from driftd.settings import Settings
 

@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Sequence
 from itertools import repeat
-from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -13,7 +12,7 @@ from driftd.contracts.plugin import Array
 from driftd.engine.structures import LOWER, PREDICTION, UPPER
 from driftd.pipeline.partition import Partition
 from driftd.pipeline.trainer import Results
-from driftd.records.reader import Batch
+from driftd.records.batch import Batch
 from driftd.records.values import as_text
 
 _encoder = msgspec.json.Encoder(enc_hook=as_text)
@@ -32,16 +31,13 @@ def encode(partition: Partition, batch: Batch, results: Results, offsets: Sequen
         ]
     else:
         several = slice(None) if len(settings.target) > 1 else 0
-        columns["prediction"] = _listed(said[:, PREDICTION, several], None)
-        columns["interval"] = _listed(np.stack([said[:, LOWER, several], said[:, UPPER, several]], -1), msgspec.UNSET)
-    records = batch.records
-    if len(results.rows) < len(records):
-        records = [records[row] for row in results.rows]
+        columns["prediction"] = _without_nan(said[:, PREDICTION, several].tolist(), said[:, PREDICTION], None)
+        columns["interval"] = _intervals(said[:, LOWER], said[:, UPPER])
     for role, field in ("key", settings.key), ("id", settings.id), ("time", settings.time):
-        if field and role == "id":
-            columns[role] = [msgspec.UNSET if record.get(field) is None else record[field] for record in records]
-        elif field:
-            columns[role] = map(itemgetter(field), records)
+        if field:
+            cells = batch.cells(field)
+            cells = [cells[row] for row in results.rows.tolist()] if len(results.rows) < len(cells) else cells
+            columns[role] = [msgspec.UNSET if cell is None else cell for cell in cells] if role == "id" else cells
     if offsets is not None:
         columns |= {"partition": repeat(partition.number), "offset": offsets}
     return _encoder.encode_lines(map(_line(tuple(columns)), *columns.values()))
@@ -54,9 +50,16 @@ def predicted(column: Sequence[Any], batch: Batch, results: Results) -> Sequence
     return [column[batch.accepted[row]] for row in results.rows.tolist()]
 
 
-def _listed(numbers: Array, absent: object) -> list[Any]:
-    values: list[Any] = numbers.tolist()
-    for row in np.flatnonzero(np.isnan(numbers).any(axis=tuple(range(1, numbers.ndim)))):
+def _intervals(lower: Array, upper: Array) -> list[Any]:
+    if lower.shape[1] == 1:
+        pairs: list[Any] = list(zip(lower[:, 0].tolist(), upper[:, 0].tolist(), strict=True))
+    else:
+        pairs = np.stack([lower, upper], -1).tolist()
+    return _without_nan(pairs, lower, msgspec.UNSET)
+
+
+def _without_nan(values: list[Any], numbers: Array, absent: object) -> list[Any]:
+    for row in np.flatnonzero(np.isnan(numbers[:, 0])):
         values[row] = absent
     return values
 

@@ -15,7 +15,8 @@ from driftd.pipeline.blueprint import Blueprint
 from driftd.pipeline.join import Memos, Terms
 from driftd.pipeline.tally import HORIZONS, figures
 from driftd.pipeline.trainer import Results, Trainer
-from driftd.records.reader import Batch, Reader
+from driftd.records.batch import Batch
+from driftd.records.reader import Reader
 from driftd.records.schema import Found, Schema
 
 FILE = -1
@@ -74,10 +75,10 @@ class Partition:
     def _memos(self, batch: Batch) -> list[Memos] | None:
         if not self._readers:
             return None
-        memos: list[dict[str, float]] = [{} for _ in batch.records]
+        memos: list[dict[str, float]] = [{} for _ in batch.values]
         for name, metric in self._readers.items():
             try:
-                for memo, record in zip(memos, batch.records, strict=True):
+                for memo, record in zip(memos, batch.records(), strict=True):
                     memo[name] = metric.remember(record)
             except Exception as error:
                 raise DriftdError(

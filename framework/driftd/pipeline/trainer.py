@@ -1,6 +1,6 @@
 """One copy of a partition's models, with the labels it awaits and the sums it is judged by."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from driftd.errors import DriftdError, first_line
 from driftd.pipeline.blueprint import Blueprint
 from driftd.pipeline.join import Join, Schedule, Terms
 from driftd.pipeline.tally import Tally
-from driftd.records.reader import Batch
+from driftd.records.batch import Batch
 from driftd.records.schema import Schema
 
 
@@ -79,15 +79,18 @@ class Trainer:
             [alarm for i in np.flatnonzero(alarms > 0).tolist() for alarm in self._alarms(i)],
         )
 
-    def slots(self, keys: Iterable[str]) -> list[int]:
+    def slots(self, keys: Sequence[str]) -> list[int]:
         """The slot of each key, which is recalled or made if it has none."""
-        slots, names = self.engine.slots, dict.fromkeys(keys)
-        self.changed.update(names)
-        if absent := [name for name in names if name not in slots]:
-            self.recall(absent)
-            for name in absent:
-                if name not in slots:
-                    self.engine.add(name)
+        slots = self.engine.slots
+        self.changed.update(keys)
+        try:
+            return list(map(slots.__getitem__, keys))
+        except KeyError:
+            absent = [name for name in dict.fromkeys(keys) if name not in slots]
+        self.recall(absent)
+        for name in absent:
+            if name not in slots:
+                self.engine.add(name)
         return list(map(slots.__getitem__, keys))
 
     def _score(self, chosen: NDArray[np.bool_], schedule: Schedule) -> Scored:

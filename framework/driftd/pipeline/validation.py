@@ -16,7 +16,8 @@ from driftd.pipeline.blueprint import Blueprint
 from driftd.pipeline.join import Schedule, Terms
 from driftd.pipeline.tally import figures
 from driftd.pipeline.trainer import Trainer
-from driftd.records.reader import Batch, Reader
+from driftd.records.batch import Batch
+from driftd.records.reader import Reader
 from driftd.records.schema import Schema
 
 

@@ -1,28 +1,21 @@
-"""Turns records into arrays.
-
-`Reader.row` defines what a record means. `Reader._plain` reads many records at once, column by
-column, when they hold nothing new and nothing odd.
-"""
+"""Turns records into arrays."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
-from itertools import chain
-from operator import itemgetter
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from driftd.contracts.formats import Record
-from driftd.contracts.plugin import Array
+from driftd.contracts.formats import Record, Records
 from driftd.errors import BadRecordError, UsageError
+from driftd.records.batch import Batch
+from driftd.records.columns import ColumnReader
 from driftd.records.schema import MAX_CLASSES, Schema
 from driftd.records.times import looks_like_compact_date, read_time
-from driftd.records.values import LARGEST, MAX_TEXT, flatten, show
+from driftd.records.values import LARGEST, MAX_TEXT, SCALARS, flatten, show
 from driftd.settings import Settings
 
 _CHUNK = 256
-_SCALARS = frozenset((float, int, str, bool, type(None)))
 
 
 class MismatchError(UsageError):
@@ -39,52 +32,20 @@ class Row(NamedTuple):
     id: str | None
 
 
-@dataclass
-class Batch:
-    """The accepted records of a batch. A missing value, label or time is NaN."""
-
-    values: Array
-    labels: Array
-    times: Array
-    keys: list[str] | None = None
-    ids: list[str | None] | None = None
-    records: Sequence[Record] = ()
-    """Flattened."""
-    accepted: Sequence[int] = ()
-    """Their positions among the records given."""
-    rejected: list[tuple[int, str]] = field(default_factory=list)
-    label_only: Sequence[bool] = ()
-    """Which came on the labels topic; empty if none."""
-
-    def part(self, rows: slice) -> "Batch":
-        keys, ids = self.keys and self.keys[rows], self.ids and self.ids[rows]
-        return Batch(
-            self.values[rows],
-            self.labels[rows],
-            self.times[rows],
-            keys,
-            ids,
-            label_only=self.label_only[rows],
-        )
-
-
 class Reader:
     def __init__(self, settings: Settings, schema: Schema) -> None:
         self._settings, self._schema, self._values = settings, schema, schema.values
-        self._nested = False
+        self._columns = ColumnReader(settings, schema)
 
-    def read(self, records: Sequence[Record | BadRecordError], label_only: Sequence[bool] = ()) -> Batch:
-        parts: list[Batch] = []
-        start = 0
-        while start < len(records):
-            # A stream's first record teaches its fields, so that the next are already plain.
-            end = start + (_CHUNK if self._schema.places else 1)
-            chunk, flags = records[start:end], label_only[start:end]
-            part = None if any(flags) else self._plain(chunk, start)
+    def read(self, records: Records, label_only: Sequence[bool] = ()) -> Batch:
+        parts = [] if any(label_only) or not (whole := self._columns.read(records, 0)) else [whole]
+        # An odd record slows only its own chunk.
+        for start in () if parts else range(0, len(records) or 1, _CHUNK):
+            chunk, flags = records[start : start + _CHUNK], label_only[start : start + _CHUNK]
+            part = None if any(flags) or len(records) <= _CHUNK else self._columns.read(chunk, start)
             parts.append(part or self._by_row(chunk, flags, start))
-            start = end
         self._schema.report()
-        batch = self._joined(parts)
+        batch = Batch.joined(parts, len(self._schema.columns))
         batch.label_only = [label_only[i] for i in batch.accepted] if any(label_only) else ()
         return batch
 
@@ -187,12 +148,11 @@ class Reader:
             raise
 
     def flat(self, record: Record) -> Record:
-        if _SCALARS.issuperset(map(type, record.values())) and len(record) < 1000:
+        if SCALARS.issuperset(map(type, record.values())) and len(record) < 1000:
             return record
-        self._nested = True
         return flatten(record)
 
-    def _by_row(self, records: Sequence[Record | BadRecordError], flags: Sequence[bool], start: int) -> Batch:
+    def _by_row(self, records: Records, flags: Sequence[bool], start: int) -> Batch:
         rows, flats, accepted, rejected = [], [], [], []
         for i, record in enumerate(records):
             try:
@@ -213,101 +173,6 @@ class Reader:
             values[i, : len(row.values)] = row.values
         labels = np.array([row.label for row in rows], np.float64).reshape(len(rows), len(self._settings.target))
         times = np.array([row.time for row in rows], np.float64)
-        keys, ids = [row.key for row in rows], [row.id for row in rows]
-        return Batch(values, labels, times, keys, ids, flats, accepted, rejected)
-
-    def _plain(self, given: Sequence[Any], start: int) -> Batch | None:
-        """None if any record needs `row`. Changes nothing."""
-        settings, schema = self._settings, self._schema
-        if not (schema.found.has_label or settings.id) or (settings.time and not schema.found.has_time):
-            return None
-        try:
-            records = list(map(self.flat, map(dict, given))) if self._nested else given
-            names = list(records[0])
-            if any(schema.places.get(name) is None for name in names):
-                return None
-            if sum(map(len, records)) != len(names) * len(records):
-                names = list(set().union(*records))
-                if len(names) > 4 * len(records[0]) + 16:
-                    return None
-                records = [{**dict.fromkeys(names), **record} for record in records]
-            return self._columns(records, names, start)
-        except (KeyError, TypeError, ValueError, OverflowError, BadRecordError):
-            return None
-
-    def _columns(self, records: Sequence[Record], names: list[str], start: int) -> Batch:
-        settings, schema, count = self._settings, self._schema, len(records)
-        values = np.full((count, len(schema.columns)), np.nan)
-        labels = np.full((count, len(settings.target)), np.nan)
-        times = np.full(count, np.nan)
-        numeric, others = [], {}
-        for name in names:
-            place = schema.places[name]
-            if place >= 0 and schema.columns[place].categories is None:
-                numeric.append(name)
-            else:
-                others[name] = list(map(itemgetter(name), records))
-                _require(_SCALARS.issuperset(map(type, others[name])))
-        values[:, [schema.places[name] for name in numeric]] = self._numbers(records, numeric)
-        for name, cells in others.items():
-            if (place := schema.places[name]) >= 0:
-                _require(schema.columns[place].repeated)
-                values[:, place] = self._codes(cells, schema.columns[place].categories or {})
-        if settings.target[0] in others and settings.classify:
-            labels[:, 0] = self._codes(others[settings.target[0]], schema.class_codes)
-        elif any(name in others for name in settings.target):
-            labels[:] = self._numbers(records, settings.target)
-            _require(schema.found.has_label or bool(np.isnan(labels).all()))
-        if settings.time:
-            times[:] = _each(others[settings.time], lambda cell: self._time(cell, optional=False))
-        keys = _each(others[settings.key], self._identity) if settings.key else [""] * count
-        ids = _each(others[settings.id], self._identity) if settings.id else [None] * count
-        _require(None not in keys)
-        return Batch(values, labels, times, keys, ids, records, range(start, start + count))
-
-    def _numbers(self, records: Sequence[Record], names: Sequence[str]) -> Array:
-        def cells() -> Iterable[Any]:
-            picked = map(itemgetter(*names), records) if names else ()
-            return chain.from_iterable(picked) if len(names) > 1 else picked
-
-        try:
-            numbers = np.fromiter(cells(), np.float64, len(records) * len(names))
-        except ValueError:
-            numbers = np.fromiter(map(self._values.number, cells()), np.float64)
-        if self._values.sentinels:
-            numbers[np.isin(numbers, list(self._values.sentinels))] = np.nan
-        _require(not (np.abs(numbers) > LARGEST).any())
-        return numbers.reshape(len(records), len(names))
-
-    def _codes(self, cells: list[Any], codes: dict[str, int]) -> list[float]:
-        return _each(cells, lambda cell: math.nan if (text := self._values.text(cell)) is None else codes[text])
-
-    def _joined(self, parts: list[Batch]) -> Batch:
-        width, targets = len(self._schema.columns), len(self._settings.target)
-        values = np.full((sum(len(part.values) for part in parts), width), np.nan)
-        batch = Batch(values, np.empty((len(values), targets)), np.empty(len(values)))
-        start = 0
-        for part in parts:
-            rows = slice(start, start := start + len(part.values))
-            values[rows, : part.values.shape[1]] = part.values
-            batch.labels[rows], batch.times[rows] = part.labels, part.times
-            batch.rejected += part.rejected
-        batch.records = [*chain.from_iterable(part.records for part in parts)]
-        batch.accepted = [*chain.from_iterable(part.accepted for part in parts)]
-        if self._settings.key:
-            batch.keys = [*chain.from_iterable(part.keys or () for part in parts)]
-        if self._settings.id:
-            batch.ids = [*chain.from_iterable(part.ids or () for part in parts)]
-        return batch
-
-
-def _require(plain: bool) -> None:
-    if not plain:
-        raise ValueError
-
-
-def _each(cells: list[Any], read: Callable[[Any], Any]) -> list[Any]:
-    """Read each distinct cell once. Cells of mixed types may be equal (1, 1.0, True) yet differ."""
-    if len(set(map(type, cells)) - {type(None)}) > 1:
-        return list(map(read, cells))
-    return list(map({cell: read(cell) for cell in set(cells)}.__getitem__, cells))
+        keys = [row.key for row in rows] if self._settings.key else None
+        ids = [row.id for row in rows] if self._settings.id else None
+        return Batch(values, labels, times, keys, ids, [flats], accepted, rejected)

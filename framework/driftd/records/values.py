@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from datetime import date, datetime
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ MAX_DEPTH = 32
 MAX_FIELDS = 10_000
 MAX_TEXT = 1000
 LARGEST = 1e100
+SCALARS = frozenset((float, int, str, bool, type(None), datetime, date))
 
 _BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "nil", "-", "?", "\\n", "<na>", "nat")
 _BOOLEANS = {"true": 1.0, "false": 0.0}

@@ -5,12 +5,13 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from driftd.contracts.formats import Record
-from driftd.errors import BadRecordError, DriftdError
+from driftd.contracts.formats import Record, Records
+from driftd.errors import DriftdError
 from driftd.pipeline.blueprint import Blueprint
 from driftd.pipeline.partition import FILE, summarise
 from driftd.pipeline.trainer import Results
-from driftd.records.reader import Batch, MismatchError
+from driftd.records.batch import Batch
+from driftd.records.reader import MismatchError
 from driftd.state.checkpoint import Checkpointed
 from driftd.state.shelf import MAIN_KEYS
 from driftd.state.store import Store, Writes
@@ -24,7 +25,7 @@ _BLOCK = 1000
 class Input(NamedTuple):
     """Decoded records of one partition."""
 
-    records: Sequence[Record | BadRecordError]
+    records: Records
     positions: Sequence[int]
     """Lines or offsets."""
     places: Sequence[str]

@@ -10,12 +10,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from driftd.contracts.formats import Format, Record
+from driftd.contracts.formats import Format, Record, Records
 from driftd.errors import BadRecordError, DriftdError, UsageError
 from driftd.records.values import flatten
 from driftd.registry import Registry
 
-Chunk = tuple[Sequence[int], list[Record | BadRecordError]]
+Chunk = tuple[Sequence[int], Records]
 
 _GZIP = b"\x1f\x8b"
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from driftd.contracts.formats import Format, Messages, Record
+from driftd.contracts.formats import Format, Messages, Records, Table
 from driftd.errors import BadRecordError, DriftdError, UsageError, first_line
 from driftd.records.values import as_text
 from driftd.registry import Registry
@@ -53,18 +53,13 @@ class Decoder:
         """``topics`` are the input and, if there is one, the labels topic."""
         records = self.records(run.values, run.headers)
         if MESSAGE_KEY in (self._settings.key, self._settings.id):
-            for record, key in zip(records, run.keys, strict=True):
-                if key is not None and isinstance(record, dict):
-                    record[MESSAGE_KEY] = as_text(key)
+            _add_field(records, MESSAGE_KEY, [None if key is None else as_text(key) for key in run.keys])
         if self.needs_timestamps:
-            for record, timestamp in zip(records, run.timestamps, strict=True):
-                if timestamp >= 0 and isinstance(record, dict):
-                    record[MESSAGE_TIME] = timestamp
-
+            _add_field(records, MESSAGE_TIME, [None if timestamp < 0 else timestamp for timestamp in run.timestamps])
         places = [f"topic {topic.name}, partition {partition}, offset" for topic in topics]
         return Input(records, run.offsets, places, run.from_labels)
 
-    def records(self, values: Sequence[Any], headers: Sequence[Any]) -> list[Record | BadRecordError]:
+    def records(self, values: Sequence[Any], headers: Sequence[Any]) -> Records:
         limit = self.format.most_bytes
         if None not in values and max(map(len, values), default=0) <= limit:
             try:
@@ -79,6 +74,15 @@ class Decoder:
             else self.records([value], [header])[0]
             for value, header in zip(values, headers or repeat(None), strict=False)
         ]
+
+
+def _add_field(records: Records, name: str, cells: list[Any]) -> None:
+    if isinstance(records, Table):
+        records.columns[name] = cells
+        return
+    for record, cell in zip(records, cells, strict=True):
+        if isinstance(record, dict):
+            record[name] = cell
 
 
 def saved_offset(positions: dict[str, Any], role: str, topic: Topic) -> int | None:

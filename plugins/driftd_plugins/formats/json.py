@@ -1,13 +1,15 @@
 import codecs
+import contextlib
+import functools
 import json
 from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
 import msgspec
 
-from driftd import BadRecordError, DriftdError, Format, Messages
+from driftd import BadRecordError, DriftdError, Format, Messages, Table
 
-Records = list[dict[str, Any] | BadRecordError]
+Records = Sequence[dict[str, Any] | BadRecordError]
 
 _BLOCK = 1 << 19
 _decode = msgspec.json.Decoder(dict).decode
@@ -53,10 +55,24 @@ def _opening(block: bytes) -> bytes:
 
 
 def _objects(values: Sequence[bytes]) -> Records:
+    with contextlib.suppress(ValueError, RecursionError, IndexError):
+        # Decoding to known fields takes half the time, and fails if any record has others.
+        names = tuple(_decode(values[0]))
+        if 0 < len(names) < len(values) and names == tuple(_decode(values[-1])):
+            rows = map(msgspec.structs.astuple, map(_decoder_of(names), values))
+            return Table(dict(zip(names, zip(*rows, strict=True), strict=True)))
     try:
         return list(map(_decode, values))
     except (ValueError, RecursionError):
         return list(map(_object, values))
+
+
+@functools.lru_cache(64)
+def _decoder_of(names: tuple[str, ...]) -> Any:
+    fields = {f"f{n}": name for n, name in enumerate(names)}
+    return msgspec.json.Decoder(
+        msgspec.defstruct("Row", fields, rename=fields, forbid_unknown_fields=True, gc=False)
+    ).decode
 
 
 def _object(value: bytes) -> dict[str, Any] | BadRecordError:

@@ -7,7 +7,7 @@ import numpy as np
 from driftd import Array, DriftdError
 
 _COLOURS = {"gd": "#94a3b8", "ttnd": "#ea580c", "ttmp": "#2563eb", "amgd": "#16a34a"}
-_EARLY = 200
+_EARLY = 360
 
 
 def draw(theta: Array, paths: dict[str, Array], file: Path) -> None:
@@ -24,13 +24,13 @@ def draw(theta: Array, paths: dict[str, Array], file: Path) -> None:
     right = theta[:_EARLY, 0].max()
     plane.set(
         title=f"(a) Paths in the first {min(_EARLY, len(theta))} steps",
-        xlim=(-50, right + 20),
-        ylim=(-70, 70),
+        xlim=(-60, right + 20),
+        ylim=(-45, 55),
         xlabel="x",
         ylabel="y",
     )
     losses.set(title="(b) Distance from the comparator", xlabel="step")
-    plane.legend(frameon=False, ncols=3, loc="upper right")
+    figure.legend(frameon=False, ncols=5, loc="outside lower center")
     for panel in plane, losses:
         panel.spines[["top", "right"]].set_visible(False)
     try:

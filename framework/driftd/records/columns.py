@@ -1,0 +1,118 @@
+"""Reads many records at once, column by column, when they hold nothing new and nothing odd.
+
+`Reader.row` defines what a record means; this gives the same result or none, and changes nothing.
+"""
+
+import math
+import struct
+from collections.abc import Callable, Sequence
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from driftd.contracts.formats import Records, Table
+from driftd.contracts.plugin import Array
+from driftd.errors import BadRecordError
+from driftd.records.batch import Batch
+from driftd.records.schema import Schema
+from driftd.records.times import read_time
+from driftd.records.values import LARGEST, MAX_TEXT, SCALARS, flatten
+from driftd.settings import Settings
+
+
+class ColumnReader:
+    def __init__(self, settings: Settings, schema: Schema) -> None:
+        self._settings, self._schema, self._values = settings, schema, schema.values
+
+    def read(self, records: Records, start: int) -> Batch | None:
+        """``start`` is the position of the first record."""
+        try:
+            return self._batch(self._table(records), start)
+        except (KeyError, TypeError, ValueError, OverflowError, BadRecordError):
+            return None
+
+    def _table(self, records: Any) -> Table:
+        if not SCALARS.issuperset(map(type, dict(records[0]).values())):
+            records = [flatten(dict(record)) for record in records]
+        elif isinstance(records, Table):
+            return records
+        names = list(records[0])
+        if sum(map(len, records)) == len(names) * len(records):
+            return Table({name: list(map(itemgetter(name), records)) for name in names})
+        every = set().union(*records)
+        _require(len(every) < 4 * len(names) + 16)
+        return Table({name: [record.get(name) for record in records] for name in every})
+
+    def _batch(self, table: Table, start: int) -> Batch:
+        settings, schema, count = self._settings, self._schema, len(table)
+        _require(count > 0 and (schema.found.has_time or not settings.time))
+        batch = Batch(
+            values=np.full((count, len(schema.columns)), np.nan),
+            labels=np.full((count, len(settings.target)), np.nan),
+            times=np.full(count, np.nan),
+            pieces=[table],
+            accepted=range(start, start + count),
+        )
+        for name, cells in table.columns.items():
+            place = schema.places[name]
+            if name in settings.target:
+                read = self._codes(cells, schema.class_codes) if settings.classify else self._numbers(cells)
+                batch.labels[:, settings.target.index(name)] = read
+            elif place < 0:
+                _require(SCALARS.issuperset(map(type, cells)))
+            elif (categories := schema.columns[place].categories) is None:
+                batch.values[:, place] = self._numbers(cells)
+            else:
+                _require(schema.columns[place].repeated)
+                batch.values[:, place] = self._codes(cells, categories)
+        _require(schema.found.has_label or bool(np.isnan(batch.labels).all()))
+        if settings.time:
+            batch.times[:] = _each(table.columns[settings.time], self._time)
+        if settings.key:
+            batch.keys = self._identities(table.columns[settings.key])
+        if settings.id:
+            batch.ids = list(self._identities(table.columns[settings.id]))
+        return batch
+
+    def _numbers(self, cells: Sequence[Any]) -> Array:
+        try:
+            numbers = np.frombuffer(struct.pack(f"{len(cells)}d", *cells))
+        except struct.error:
+            try:
+                numbers = np.fromiter(cells, np.float64)
+            except ValueError:
+                numbers = np.fromiter(map(self._values.number, cells), np.float64)
+        if self._values.sentinels:
+            numbers = np.where(np.isin(numbers, list(self._values.sentinels)), np.nan, numbers)
+        _require(not (np.abs(numbers) > LARGEST).any())
+        return numbers
+
+    def _codes(self, cells: Sequence[Any], codes: dict[str, int]) -> list[float]:
+        return _each(cells, lambda cell: math.nan if (text := self._values.text(cell)) is None else codes[text])
+
+    def _time(self, cell: object) -> float:
+        _require(self._values.text(cell) is not None)
+        return read_time(cell, self._settings.time_pattern)
+
+    def _identities(self, cells: Sequence[Any]) -> list[str]:
+        try:
+            texts = list(map(str.strip, cells))
+        except TypeError:
+            texts = list(map(str, cells)) if set(map(type, cells)) == {int} else _each(cells, self._values.text)
+        _require(self._values.sentinel_texts.isdisjoint(texts) and max(map(len, texts)) <= MAX_TEXT)
+        return texts
+
+
+def _require(plain: bool) -> None:
+    if not plain:
+        raise ValueError
+
+
+def _each(cells: Sequence[Any], read: Callable[[Any], Any]) -> list[Any]:
+    """Read each distinct cell once. Cells of mixed types may be equal (1, 1.0, True) yet differ."""
+    kinds = set(map(type, cells))
+    _require(SCALARS.issuperset(kinds))
+    if len(kinds - {type(None)}) > 1:
+        return list(map(read, cells))
+    return list(map({cell: read(cell) for cell in set(cells)}.__getitem__, cells))
