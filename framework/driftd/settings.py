@@ -102,7 +102,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     @property
     def timeout(self) -> float:
         if self.label_timeout is None:
-            return max(90 * 86400.0, 10 * self.delay.seconds) if self.time else 1e7
+            return 90 * 86400.0 if self.time else 1e7
         return self._span("label-timeout", self.label_timeout)
 
     @property

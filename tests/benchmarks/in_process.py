@@ -63,7 +63,8 @@ def wide(folder):
 
     print(f"10 features: {size(1, 10, model='ttmp'):.1f} KB a key for ttmp, {size(1, 10):.0f} for auto, ", end="")
     print(
-        f"{size(1, 10, time='t'):.0f} with --time, {size(2, 10, time='t', task='classification'):.0f} with two classes too"
+        f"{size(1, 10, time='t'):.0f} with --time, "
+        f"{size(2, 10, time='t', task='classification'):.0f} with two classes too"
     )
     for features in 125, 250, 500, 1000:
         rate = medians({"": at_once(5000, features=features)})[""]

@@ -79,7 +79,8 @@ def latency(folder, count=30_000):
                 worker.kill()
             median, high = np.percentile(delays, [50, 99])
             print(
-                f"{keys} keys, {model}: median {median:.0f} ms, 99th percentile {high:.0f} ms, {checkpoints:.0f} checkpoints",
+                f"{keys} keys, {model}: median {median:.0f} ms, 99th percentile {high:.0f} ms, "
+                f"{checkpoints:.0f} checkpoints",
                 flush=True,
             )
 

@@ -253,3 +253,22 @@ def test_the_embedded_broker_fixture(driftd_broker, tmp_path):
         *TTMP,
     ]
     assert summary_of("consume", *options, "--until-end")["learned"] == 200
+
+
+def test_a_warm_start_keeps_the_fields_of_its_history(kafka, tmp_path):
+    topic = kafka.topic()
+    history = [{**record, "kind": "A7"[n % 2]} for n, record in enumerate(linear_records(200))]
+    live = [{"a": record["a"], "kind": "7", "y": record["y"]} for record in linear_records(20, seed=1)]
+    replay(history, model="ttmp", state_dir=tmp_path)
+    kafka.send(topic, as_messages(live))
+    consume_to_end(kafka, topic, *TTMP, "--warm-start", tmp_path, "--output-topic", f"{topic}-out")
+    assert predictions_on(kafka, f"{topic}-out") == predictions_of(history + live)[200:]
+
+
+def test_binary_keys_stay_apart_and_a_huge_message_becomes_a_dead_letter(kafka):
+    topic, huge = kafka.topic(max_message_bytes=str(10 << 20)), b"x" * (9 << 20)
+    kafka.send(topic, [*({"key": n.to_bytes(4), "value": b'{"y": 1}'} for n in range(300)), {"value": huge}])
+    options = ["--key", "@key", "--output-topic", f"{topic}-out", "--dead-letter-topic", f"{topic}-dead"]
+    consume_to_end(kafka, topic, *TTMP, *options)
+    assert len({json.loads(message.value())["key"] for message in kafka.read(f"{topic}-out")}) == 300
+    assert [message.value() for message in kafka.read(f"{topic}-dead")] == [huge]

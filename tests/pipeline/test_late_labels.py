@@ -75,3 +75,8 @@ def test_tracks_are_scored_on_what_they_said_at_the_time():
     )
     assert np.abs(prompt - y[-600:]).mean() < 0.15
     assert np.abs(late - 0.5).max() < 0.15
+
+
+def test_a_duration_releases_the_labels_of_sparse_keys():
+    records = [{"t": f"{1980 + n}-01-01", "y": n} for n in range(30)]
+    assert replay(records, time="t", label_delay="1d").summary["learned"] == 29

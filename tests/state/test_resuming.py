@@ -212,3 +212,28 @@ def test_the_version_1_samples_still_open(tmp_path):
     assert [line["prediction"] for line in resumed.predictions] == pytest.approx(
         [line["prediction"] for line in expected], rel=1e-9
     )
+
+
+def test_a_label_for_an_expired_key_is_dropped_whenever_checkpoints_fall(tmp_path):
+    records = [{"k": "a", "id": "late", "x": 1}, *({"k": "b", "id": n, "x": 1, "y": 1} for n in range(20))]
+    records.append({"id": "late", "y": 100})
+    options = {"key": "k", "id": "id", "key_expiry": 5}
+    whole = replay(records, **options).summary
+    assert in_pieces(records, [15], tmp_path, **options)[1] == whole
+    assert (whole["learned"], whole["expired"]) == (20, 1)
+
+
+def test_a_delay_can_change_from_a_duration_to_a_count(tmp_path):
+    records = [{**record, "t": 1e9 + 3600 * n} for n, record in enumerate(RECORDS[:60])]
+    replay(records[:30], time="t", label_delay="3h", state_dir=tmp_path)
+    found = replay(records, time="t", label_delay=3, state_dir=tmp_path).predictions
+    assert found[1:] == replay(records, time="t", label_delay=3).predictions[31:]
+
+
+def test_replaying_an_earlier_file_again_keeps_its_predictions(tmp_path):
+    for name, records in ("a", RECORDS[:10]), ("b", RECORDS[10:30]), ("a", RECORDS[:10]):
+        file = write_lines(tmp_path / f"{name}.jsonl", records)
+        driftd("replay", file, "--state-dir", tmp_path / "state", "--predictions", tmp_path / name)
+    assert len(read_lines(tmp_path / "a")) == 10
+    bad = write_lines(tmp_path / "bad.jsonl", [{"a": "text", "y": 1}] * 5)
+    assert "5 of 5 records" in driftd("replay", bad, "--state-dir", tmp_path / "state", status=1).stderr

@@ -130,7 +130,7 @@ class Broker:
         }
 
     def producer(self):
-        return Producer(self._config(partitioner="murmur2_random", enable_idempotence=True))
+        return Producer(self._config(partitioner="murmur2_random", enable_idempotence=True, message_max_bytes=10 << 20))
 
     def consumer(self, **more):
         return Consumer(self._config(group_id="tests", enable_auto_commit=False, **more))

@@ -21,7 +21,7 @@ from numba.extending import (
 from numba.np.arrayobj import make_array, populate_array
 
 from driftd.contracts.plugin import Plugin, Shape
-from driftd.engine.frames import FIELD_SIZE, FIELDS, METHODS, RAISED, SHAPE, Field, copy_cells, fields
+from driftd.engine.frames import FIELD_SIZE, FIELDS, METHODS, RAISED, SHAPE, Field, copy_cells, fields, prefetch
 
 _WORD, _DOUBLE = ir.IntType(64), ir.DoubleType()
 
@@ -223,6 +223,23 @@ def _copy_block(_, target, source):
 @overload(copy_cells, jit_options={"forceinline": True})
 def _copy_cells(target, source):
     return lambda target, source: _copy_block(target, source)
+
+
+@intrinsic
+def _prefetch_cell(_, row, cell):
+    def build(context, builder, signature, arguments):
+        pointer = builder.gep(make_array(row)(context, builder, arguments[0]).data, [arguments[1]])
+        small = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, small, small, small])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [pointer, small(0), small(2), small(1)])
+
+    return types.none(row, types.int64), build
+
+
+@overload(prefetch, jit_options={"forceinline": True})
+def _prefetch(row, cell):
+    return lambda row, cell: _prefetch_cell(row, cell)
 
 
 @overload(operator.getitem)

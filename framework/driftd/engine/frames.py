@@ -90,6 +90,10 @@ def copy_cells(target: Array, source: Array) -> None:
     target[...] = source
 
 
+def prefetch(row: Array, cell: int) -> None:
+    """Compiled, this asks the processor to start loading a cell that will soon be needed."""
+
+
 class Place(NamedTuple):
     """Where a stored array lies in a row."""
 

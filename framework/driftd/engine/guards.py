@@ -6,6 +6,8 @@ A raw model runs without any of this.
 import math
 
 from driftd.contracts.plugin import Array, kernel
+from driftd.engine.mixing import fading
+from driftd.engine.scaling import REACH
 from driftd.engine.structures import FAMILY_END, FAMILY_START, RULE_END, RULE_START, Key
 
 _OUTLIER = 10.0
@@ -16,16 +18,23 @@ _YOUNG = 64
 
 
 @kernel
-def read_features(key: Key, values: Array) -> None:
-    """Fill ``key.x``. Features that the key has gained since ``values`` was kept are missing."""
+def read_features(key: Key, values: Array) -> bool:
+    """Fill ``key.x``, and say whether all were there and within reach.
+
+    Features that the key has gained since ``values`` was kept are missing.
+    """
+    usual = True
     if key.raw:
         for j in range(1, len(values)):
             key.x[j] = 0.0 if math.isnan(values[j]) else values[j]
     else:
         for j in range(1, len(values)):
-            key.x[j] = key.inputs.limit(j, values[j])
+            value = key.x[j] = values[j]
+            if not abs(value - key.inputs.center[j]) <= REACH * key.inputs.scale[j]:
+                key.x[j], usual = key.inputs.limit(j, value), False
     for j in range(len(values), len(key.x)):
         key.x[j] = key.inputs.center[j]
+    return usual
 
 
 @kernel
@@ -80,12 +89,12 @@ def wipe(key: Key, start: int, end: int) -> None:
 
 
 @kernel
-def take_in(key: Key, values: Array) -> None:
+def take_in(key: Key, values: Array, usual: bool) -> None:
     """Update the scales from a labelled record, and tame its features and label."""
     # Once the scales have settled, one record in eight is sample enough, beside any value out of
     # reach. The choice follows the golden ratio, which no cycle in the data lines up with.
     sampled = key.clock.labels < 1024 or int(key.clock.labels * 8 * 0.6180339887498949) % 8 == 0
-    for j in range(1, len(values)):
+    for j in range(1, 0 if usual and not sampled else len(values)):
         if (sampled or key.x[j] != values[j]) and key.category[j] < 0 and not math.isnan(values[j]):
             growth = key.inputs.see(j, values[j])
             if growth > 100:  # what was learned on so narrow a range says little about the new one
@@ -127,7 +136,7 @@ def tame_label(key: Key, output: int) -> None:
         key.noise[output] = max(key.noise[output], abs(error - key.last_excess[output]))
         return
     if key.clock.labels:
-        key.noise[output] += (abs(error) - key.noise[output]) / min(key.clock.labels, 64.0)
+        key.noise[output] += (abs(error) - key.noise[output]) * fading(key.clock.labels)
 
 
 @kernel

@@ -6,6 +6,7 @@ from driftd.contracts.evaluation import Outcome
 from driftd.contracts.learning import Span
 from driftd.contracts.plugin import Array, kernel
 from driftd.engine import guards, mixing, tracks
+from driftd.engine.frames import copy_cells, prefetch
 from driftd.engine.structures import (
     BORN,
     FEATURES,
@@ -22,7 +23,6 @@ from driftd.engine.structures import (
     REACTIVE,
     REPEATS,
     ROW,
-    SAID,
     SLOT,
     TICKET,
     TIME,
@@ -31,6 +31,9 @@ from driftd.engine.structures import (
     Work,
 )
 
+_PREFETCHED = 768
+"""With many keys, waiting for memory takes longer than learning. So many cells load a record ahead."""
+
 
 @kernel
 def run(work: Work, start: int, stop: int) -> int:
@@ -38,6 +41,10 @@ def run(work: Work, start: int, stop: int) -> int:
     for i in range(start, stop):
         kind, ticket = work.operations[i, KIND], work.operations[i, TICKET]
         key = work.keys[work.operations[i, SLOT]]
+        if i + 1 < stop and work.operations[i + 1, SLOT] != work.operations[i, SLOT]:
+            upcoming = work.keys[work.operations[i + 1, SLOT]].row
+            for cell in range(0, min(len(upcoming), _PREFETCHED), 8):
+                prefetch(upcoming, cell)
         if kind & PREDICT:
             row = work.operations[i, ROW]
             fits = gather(key, work.values[row], work.ticket_x[ticket])
@@ -53,36 +60,35 @@ def run(work: Work, start: int, stop: int) -> int:
             stub = work.ticket_stub[ticket]
             stub[TIME], stub[BORN], stub[LABELS] = time, key.born, key.clock.labels
             stub[FEATURES], stub[OUTPUTS] = len(key.x), len(key.y)
-        if kind & LEARN and not kind & PREDICT and not (key.records and work.ticket_stub[ticket, BORN] == key.born):
+        elif (
+            not (key.records and work.ticket_stub[ticket, BORN] == key.born)
+            or work.stamps[work.operations[i, ROW]] - key.seen > work.expiry
+        ):
             work.alarms[i] = -1
             continue
 
         span = key.clock.span(work.ticket_stub[ticket, TIME])
         values = work.ticket_x[ticket, : int(work.ticket_stub[ticket, FEATURES])]
-        tracks.project(key, values, span)
+        usual = guards.read_features(key, values)
+        tracks.project(key, span)
         if kind & PREDICT:
             predict(work, key, i, ticket)
         if kind & LEARN and not read_label(key, work.labels[i]) and not kind & PEEK:
             # The new class joins only now, or it would have leaked into the prediction.
             work.operations[i, KIND] = kind & ~PREDICT
             return i
-        said = work.said[i]
-        for field in range(SAID):
-            for target in range(said.shape[1]):
-                said[field, target] = work.ticket_said[ticket, field, target]
+        copy_cells(work.said[i], work.ticket_said[ticket])
         if kind & LEARN:
             score(work, key, i, ticket)
             if not kind & PEEK:
-                learn(work, key, i, values, span)
+                learn(work, key, i, values, usual, span)
     return stop
 
 
 @kernel
 def gather(key: Key, row: Array, values: Array) -> bool:
     """Pick the key's features out of a row. False if the row has one that the key lacks."""
-    unused = 0
-    for column in range(len(row)):
-        unused += int(not math.isnan(row[column]))
+    unused = len(row)
     for j in range(1, len(key.x)):
         value = row[key.column[j]]
         if key.category[j] >= 0:
@@ -91,6 +97,8 @@ def gather(key: Key, row: Array, values: Array) -> bool:
         else:
             unused -= int(not math.isnan(value))
         values[j] = value
+    for column in range(len(row) if unused else 0):
+        unused -= int(math.isnan(row[column]))
     return unused == 0
 
 
@@ -99,8 +107,8 @@ def predict(work: Work, key: Key, i: int, ticket: int) -> None:
     """Mix the tracks' scores, and keep on the ticket all that the label will be compared with."""
     said, scores = work.ticket_said[ticket], work.ticket_scores[ticket]
     for target in range(said.shape[1]):
-        for field in range(SAID):
-            said[field, target] = math.nan
+        said[PREDICTION, target] = said[REACTIVE, target] = said[LIKELIHOOD, target] = math.nan
+        said[LOWER, target] = said[UPPER, target] = math.nan
         said[PERSISTENT, target] = key.last_label[target]
     if not key.clock.labels:
         return
@@ -148,7 +156,7 @@ def read_label(key: Key, label: Array) -> bool:
 def score(work: Work, key: Key, i: int, ticket: int) -> None:
     """Judge the prediction that was made at the time: monitors first, then the tracks' weights."""
     said, stub, label = work.said[i], work.ticket_stub[ticket], work.labels[i]
-    if not stub[LABELS]:
+    if not stub[LABELS] or not (key.classify or len(key.monitors)):
         return
     scores, outputs = work.ticket_scores[ticket], int(stub[OUTPUTS])
     loss = 0.0
@@ -157,8 +165,8 @@ def score(work: Work, key: Key, i: int, ticket: int) -> None:
         for output in range(outputs):
             said[LIKELIHOOD, 0] += key.target[output] * scores[len(key.scores) - 1, output]
     else:
-        for output in range(outputs):
-            loss += abs(label[output] - said[PREDICTION, output]) / outputs
+        for output in range(len(label)):
+            loss += abs(label[output] - said[PREDICTION, output]) / len(label)
     outcome = Outcome(label, said[PREDICTION], said[LOWER], said[UPPER], loss)
     for m in range(len(key.monitors)):
         if key.monitors[m].observe(outcome):
@@ -166,16 +174,17 @@ def score(work: Work, key: Key, i: int, ticket: int) -> None:
 
 
 @kernel
-def learn(work: Work, key: Key, i: int, values: Array, span: Span) -> None:
+def learn(work: Work, key: Key, i: int, values: Array, usual: bool, span: Span) -> None:
     ticket = work.operations[i, TICKET]
     stub = work.ticket_stub[ticket]
     for repeat in range(work.operations[i, REPEATS]):
         if repeat:
             span = key.clock.span(span.end)
-            tracks.project(key, values, span)
+            usual = guards.read_features(key, values)
+            tracks.project(key, span)
         if not key.raw:
             guards.restart_diverged(key)
-            guards.take_in(key, values)
+            guards.take_in(key, values, usual)
         if key.mix_is_proxy:
             mixing.mix_parameters(key, key.before)
         if stub[LABELS] and not repeat:

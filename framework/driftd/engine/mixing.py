@@ -13,34 +13,41 @@ _DISSENT = 4.0
 
 
 @kernel
+def fading(count: float) -> float:
+    """The weight of the newest value in a running mean."""
+    return 1 / _MEMORY if count >= _MEMORY else 1 / count
+
+
+@kernel
 def mix_scores(key: Key, ensemble: Ensemble, mixed: Array) -> None:
     """The weighted mean, in which no track may be far from the weighted median.
 
     That keeps a track that goes wrong harmless until late labels can tell on it.
     """
     for output in range(len(mixed)):
-        mean, spread = mean_within(key, ensemble, output, key.labels.center[output], math.inf)
+        mean, variance = mean_within(key, ensemble, output, key.labels.center[output], math.inf)
         noise = key.noise[output]
-        if len(ensemble.weights) > 2 and 0 < noise < spread:
+        if len(ensemble.weights) > 2 and 0 < noise * noise < variance:
             mean = mean_within(key, ensemble, output, median(key, ensemble, output), _DISSENT * noise)[0]
         mixed[output] = mean
 
 
 @kernel
 def mean_within(key: Key, ensemble: Ensemble, output: int, pivot: float, reach: float) -> tuple[float, float]:
-    """The weighted mean and standard deviation of the scores, each cut to within reach of a pivot."""
+    """The weighted mean and variance of the scores, each cut to within reach of a pivot."""
     total = squares = weight = 0.0
     for member in range(len(ensemble.weights)):
         offset = key.scores[ensemble.members[member], output] - pivot
         if not math.isnan(offset):
-            offset = min(max(offset, -reach), reach)
+            if abs(offset) > reach:
+                offset = math.copysign(reach, offset)
             total += ensemble.weights[member] * offset
             squares += ensemble.weights[member] * offset * offset
             weight += ensemble.weights[member]
     if not weight > 0:
         return 1 / len(key.y) if key.classify else pivot, 0.0
-    mean = total / weight
-    return pivot + mean, math.sqrt(max(squares / weight - mean * mean, 0.0))
+    mean = total if abs(weight - 1) < 1e-12 else total / weight
+    return pivot + mean, squares / weight - mean * mean
 
 
 @kernel
@@ -77,10 +84,10 @@ def mix_parameters(key: Key, thetas: Array) -> None:
 def reweigh(key: Key, scores: Array, outputs: int) -> None:
     """Update the weights from each track's squared error (for classes, Brier score) on a steady scale."""
     losses, running, mix = key.losses, key.running_loss, len(key.losses) - 1
-    rate = 1 / min(key.clock.labels - key.clock.delay, _MEMORY) if running[mix] else 1.0
+    rate = fading(key.clock.labels - key.clock.delay) if running[mix] else 1.0
     for track in range(mix + 1):
         total = 0.0
-        for output in range(outputs):
+        for output in range(outputs if key.classify else len(key.target)):
             error = (key.target[output] - scores[track, output]) * (key.labels.inverse[output] or 1.0)
             total += error * error
         losses[track] = total
@@ -92,11 +99,11 @@ def reweigh(key: Key, scores: Array, outputs: int) -> None:
     for ensemble in (key.ensemble, key.reactive):
         weights, total = ensemble.weights, 0.0
         if len(weights) < 2:
-            continue
+            break
         for member in range(len(weights)):
             ensemble.losses[member] = losses[ensemble.members[member]]
         ensemble.weighter.update(weights, Feedback(ensemble.losses, losses[mix], key.clock.delay))
         for member in range(len(weights)):
             total += weights[member]
-        for member in range(len(weights)):
+        for member in range(0 if abs(total - 1) < 1e-12 else len(weights)):
             weights[member] = weights[member] / total if 0 < total < math.inf else 1 / len(weights)

@@ -15,7 +15,7 @@ from driftd.engine import compiler
 from driftd.engine.clock import Clock
 from driftd.engine.frames import Mount, Place
 from driftd.engine.scaling import Scaler
-from driftd.engine.structures import Ensemble, Key
+from driftd.engine.structures import WIDTHS, Ensemble, Key
 from driftd.errors import DriftdError
 
 log = logging.getLogger("driftd")
@@ -57,7 +57,7 @@ class Program:
         self.compiled = not (interpret or slow)
         # The commonest case, one numeric target, gets code of its own with no loops over outputs.
         single = (("targets", 1), ("outputs", 1), ("classify", 0))
-        self._known = single if targets == 1 and not classify else ()
+        self._known = WIDTHS + (single if targets == 1 and not classify else ())
         self.addresses: dict[type, tuple[int, ...]] = {
             cls: self._compile(cls) if self.compiled else () for cls in classes
         }

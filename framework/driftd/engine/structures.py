@@ -18,6 +18,8 @@ SAID = 6
 TIME, BORN, LABELS, FEATURES, OUTPUTS = range(5)
 # The columns of a track's wiring: its plugins, and the parts of the row that hold their state.
 RULE, PROXY, FIRST_FAMILY, END_FAMILY, RULE_START, RULE_END, FAMILY_START, FAMILY_END = range(8)
+WIDTHS = (("operation", 5), ("said", SAID), ("stub", 5), ("wires", 8))
+"""The dimensions that those make, which compiled code takes as constants."""
 
 
 class Ensemble:
@@ -102,7 +104,7 @@ class Work:
     stamps = floats("rows")
     """The clock that expiry uses."""
 
-    operations = ints("operations", "parts")
+    operations = ints("operations", "operation")
     labels = floats("operations", "targets")
     said = floats("operations", "said", "targets")
     probabilities = floats("operations", "classes")

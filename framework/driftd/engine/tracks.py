@@ -10,9 +10,8 @@ from driftd.engine.structures import END_FAMILY, FIRST_FAMILY, PROXY, RULE, Key
 
 
 @kernel
-def project(key: Key, values: Array, span: Span) -> None:
+def project(key: Key, span: Span) -> None:
     """Fill ``key.before`` with each θ at the record's time, and ``key.scores`` with its answer."""
-    guards.read_features(key, values)
     x, mix = key.x, len(key.wiring)
     copy_cells(key.previous, key.theta)
     copy_cells(key.before, key.theta)
@@ -21,16 +20,23 @@ def project(key: Key, values: Array, span: Span) -> None:
         for family in range(key.wiring[track, FIRST_FAMILY], key.wiring[track, END_FAMILY]):
             key.families[family].move(moved, span)
         for output in range(len(scores)):
-            total = 0.0
-            for j in range(len(x)):
-                total += moved[output, j] * x[j]
-            scores[output] = total
+            scores[output] = dot(moved[output], x)
         if not key.raw and guards.has_diverged(key, scores):
             for output in range(len(scores)):
                 scores[output] = math.nan
         elif key.classify:
             softmax(scores)
     mixing.mix_scores(key, key.ensemble, key.scores[mix])
+
+
+@kernel
+def dot(a: Array, b: Array) -> float:
+    """Two sums side by side, since each addition has to wait for the one before."""
+    even, odd = a[len(b) - 1] * b[len(b) - 1] if len(b) % 2 else 0.0, 0.0
+    for pair in range(len(b) // 2):
+        even += a[2 * pair] * b[2 * pair]
+        odd += a[2 * pair + 1] * b[2 * pair + 1]
+    return float(even + odd)
 
 
 @kernel
@@ -68,7 +74,7 @@ def step(key: Key, span: Span) -> None:
             level = score = before[output, 0] - key.labels.center[output]
             for j in range(1, len(x)):
                 value = before[output, j]
-                theta[output, j] = value * scale[j] * unit
+                theta[output, j] = value * (scale[j] * unit)
                 level += value * center[j]
                 score += value * x[j]
             theta[output, 0], scores[output] = level * unit, score * unit
@@ -77,7 +83,7 @@ def step(key: Key, span: Span) -> None:
             unit = key.labels.scale[output] or 1.0
             intercept = theta[output, 0] * unit + key.labels.center[output]
             for j in range(1, len(x)):
-                value = theta[output, j] = theta[output, j] * unit * inverse[j]
+                value = theta[output, j] = theta[output, j] * (unit * inverse[j])
                 intercept -= value * center[j]
             theta[output, 0] = intercept
 

@@ -68,6 +68,9 @@ def consume(
     """Run until ``stop`` says so, or to the end if the job asks. Returns the summary."""
     topics = [cluster.topic(name) for name in (job.topic, job.labels_topic) if name]
     check_labels_topic(topics, blueprint.settings)
+    timeout = cluster.properties.get("transaction.timeout.ms", "60000")
+    if job.exactly_once and timeout.isdecimal() and 2000 * (job.checkpoint_interval or 0) > int(timeout):
+        raise UsageError("with --exactly-once, --checkpoint-interval can be at most half of transaction.timeout.ms")
     decoder = Decoder(blueprint.settings, blueprint.registry, {}, cluster.registry_properties)
     with contextlib.ExitStack() as stack, failing_as(f"consume topic {job.topic}"):
         changelog = Changelog(cluster, job.group)

@@ -10,6 +10,9 @@ from driftd.kafka.sender import LARGEST_MESSAGE, Sender
 from driftd.kafka.transactions import Transactions
 from driftd.streams.messages import Topic
 
+_ROOMY = {"max.message.bytes": str(64 << 20)}
+"""A message may have been rejected for its very size."""
+
 
 class Outputs:
     def __init__(
@@ -22,7 +25,7 @@ class Outputs:
     ) -> None:
         """With ``within``, everything is sent in those transactions. Missing topics are created."""
         self.output = cluster.ensure(output, source.partitions) if output else None
-        self._dead_letters = cluster.ensure(dead_letters, source.partitions) if dead_letters else None
+        self._dead_letters = cluster.ensure(dead_letters, source.partitions, _ROOMY) if dead_letters else None
         self._source, self._within = source, within
         self._sender = (
             None if within else Sender(cluster, delivery_report_only_error=True, message_max_bytes=LARGEST_MESSAGE)
@@ -42,14 +45,11 @@ class Outputs:
     def predictions(self, number: int, lines: bytes, keys: Sequence[bytes | None]) -> None:
         """Each keeps its record's key and, where it can, its partition, and so its order."""
         assert self.output
-        by_key = self.output.partitions != self._source.partitions and None not in keys
+        partitions = [number % self.output.partitions] * len(keys)
+        if self.output.partitions != self._source.partitions:
+            partitions = [own if key is None else -1 for own, key in zip(partitions, keys, strict=True)]
         with self._sending() as sender:
-            sender.send_many(
-                self.output.name,
-                lines.splitlines(),
-                list(keys),
-                -1 if by_key else number % self.output.partitions,
-            )
+            sender.send_many(self.output.name, lines.splitlines(), keys, partitions)
 
     def rejected(self, message: Message, why: str) -> None:
         if self._dead_letters:

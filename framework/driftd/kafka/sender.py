@@ -1,6 +1,6 @@
 """Producing messages, and finding out for certain that they arrived."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
@@ -39,10 +39,10 @@ class Sender:
             except BufferError:
                 self.producer.poll(0.05)
 
-    def send_many(self, topic: str, values: list[bytes], keys: list[bytes | None], partition: int) -> None:
+    def send_many(self, topic: str, values: list[bytes], keys: Sequence[bytes | None], partitions: list[int]) -> None:
         """Partition -1 is chosen by each key."""
         produce, report = self.producer.produce, self._report
-        for value, key in zip(values, keys, strict=True):
+        for value, key, partition in zip(values, keys, partitions, strict=True):
             try:
                 produce(topic, value, key, partition, report)
             except BufferError:

@@ -18,6 +18,9 @@ from driftd.records.batch import Batch
 
 log = logging.getLogger("driftd")
 
+_WILD_GAP = 10 * 365 * 86400
+"""A time so far past a key's last is not believed until another record bears it out."""
+
 Memos = dict[str, float] | None
 
 
@@ -68,6 +71,7 @@ class Join:
         for entry in sorted(entries, key=lambda entry: entry.number):
             self.ledger.enter(entry)
             if entry.role == Role.HELD:
+                entry.stamp *= bool(self._delay.seconds)  # the delay may have been a duration before
                 self._queue(entry)
 
     def schedule(self, batch: Batch, terms: Terms) -> Schedule:
@@ -114,8 +118,10 @@ class Join:
     def _record(self, row: int, record: Entry, time: float) -> None:
         records, seconds = self._delay
         queue = self._by_key.get(record.key, [])
-        if seconds and queue and time - self._latest[record.key] <= self._timeout:
-            while queue and queue[0][0] + seconds < time:
+        if seconds and queue:
+            latest = self._latest[record.key]
+            now = time if time - latest < _WILD_GAP else latest
+            while queue and queue[0][0] + seconds < now:
                 self._release(row, heapq.heappop(queue)[2])
 
         holds = bool(records or seconds)

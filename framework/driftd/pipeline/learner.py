@@ -107,7 +107,7 @@ class Learner:
         labels = (self._codes(labels.ravel()) if settings.classify else labels).reshape(count, len(settings.target))
         names = [f"x{j}" for j in range(matrix.shape[1])] if names is None else names
         places = [self._schema.feature(name, None)[0] for name in names]
-        texts = None if keys is None else list(map(as_text, keys.tolist() if isinstance(keys, np.ndarray) else keys))
+        texts = None if keys is None else _texts(keys.tolist() if isinstance(keys, np.ndarray) else keys)
         predictions = np.empty(labels.shape)
         for start in range(0, count, _BATCH):
             rows = slice(start, start + _BATCH)
@@ -155,11 +155,19 @@ class Learner:
         self._engine.run(1)
 
 
+def _texts(keys: Sequence[Any]) -> list[str]:
+    try:
+        return list(map(str.strip, keys))
+    except TypeError:
+        return list(map(as_text, keys))
+
+
 def _checked(values: ArrayLike, name: str) -> Array:
     try:
         array = np.asarray(values, np.float64)
     except (TypeError, ValueError) as error:
         raise BadRecordError(f"{name} must be numeric: {error}") from None
-    if array.size and max(np.fmax.reduce(array, None), -np.fmin.reduce(array, None)) > LARGEST:
+    # One pass clears nearly every array; NaN or overflow calls for a closer look.
+    if not np.einsum("i,i", array.ravel(), array.ravel()) <= LARGEST**2 and (np.abs(array) > LARGEST).any():
         raise BadRecordError(f"{name}{np.argwhere(np.abs(array) > LARGEST)[0].tolist()} is beyond ±{LARGEST:g}")
     return array

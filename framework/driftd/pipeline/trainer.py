@@ -26,13 +26,15 @@ class Alarm(NamedTuple):
 
 
 class Results(NamedTuple):
+    """Views of the engine's buffers, good until it next runs."""
+
     rows: NDArray[np.int64]
     """The rows of the batch that were predicted."""
     said: Array
     probabilities: Array
     scored: Scored | None
     scored_slots: NDArray[np.int64]
-    """The key of each of those labels, until the engine next runs."""
+    """The key of each of those labels."""
     alarms: list[Alarm]
 
 
@@ -46,8 +48,8 @@ class Trainer:
         self.tallies = {name: Tally(metric, window, fading) for name, metric in blueprint.metrics.items()}
         self.changed: set[str] = set()
         """The keys touched since the last checkpoint."""
-        self.recall: Callable[[Iterable[str]], None] = lambda names: None
-        """Brings into the engine those of these keys that a store has."""
+        self.recall: Callable[[Iterable[str]], None] | None = None
+        """Brings into the engine those of these keys that the store has, if there is a store."""
 
     def process(self, batch: Batch, terms: Terms) -> Results:
         return self.run(batch, terms.stamps, self.join.schedule(batch, terms))
@@ -55,9 +57,12 @@ class Trainer:
     def run(self, batch: Batch, stamps: Array, schedule: Schedule) -> Results:
         rows, count, work = len(batch.values), len(schedule.kinds), self.engine.work
         slots = self.slots(schedule.keys if schedule.keys is not None else [""] * min(count, 1))
-        self.engine.reserve(rows, batch.values.shape[1], count, len(self.schema.classes))
-        work.values[:rows], work.times[:rows], work.stamps[:rows] = batch.values, batch.times, stamps
-        operations, kinds = work.operations[:count], np.array(schedule.kinds, np.int64)
+        # A key recalled from a history may have brought fields that the batch does not have.
+        self.engine.reserve(rows, len(self.schema.columns), count, len(self.schema.classes))
+        width = batch.values.shape[1]
+        work.values[:rows, :width], work.values[:rows, width:] = batch.values, np.nan
+        work.times[:rows], work.stamps[:rows] = batch.times, stamps
+        operations, kinds = work.operations[:count], np.asarray(schedule.kinds, np.int8)
         if count:
             work.labels[:count] = schedule.labels
             for column, values in enumerate((kinds, slots, schedule.rows, schedule.tickets, schedule.repeats)):
@@ -66,32 +71,36 @@ class Trainer:
 
         said, alarms = work.said[:count], work.alarms[:count]
         labelled = (kinds & s.LEARN != 0) & (alarms >= 0)
-        self.counts["learned"] += int(np.count_nonzero(labelled & (operations[:, s.REPEATS] > 0)))
+        self.counts["learned"] += int(np.count_nonzero(labelled & np.asarray(schedule.repeats, bool)))
         self.counts["expired"] += int(np.count_nonzero(alarms < 0))
-        scored = labelled & np.array(schedule.scored, bool) & ~np.isnan(said[:, s.PREDICTION, 0])
+        scored = labelled & np.asarray(schedule.scored, bool) & bool(self.tallies)
+        if scored.any():
+            scored &= ~np.isnan(said[:, s.PREDICTION, 0])
         predicted = _where(kinds & s.PREDICT != 0)
         return Results(
-            operations[predicted, s.ROW].copy(),
-            said[predicted].copy(),
-            work.probabilities[:count][predicted].copy(),
-            self._score(scored, schedule) if self.tallies and scored.any() else None,
+            operations[predicted, s.ROW],
+            said[predicted],
+            work.probabilities[:count][predicted],
+            self._score(scored, schedule) if scored.any() else None,
             operations[_where(scored), s.SLOT],
             [alarm for i in np.flatnonzero(alarms > 0).tolist() for alarm in self._alarms(i)],
         )
 
-    def slots(self, keys: Sequence[str]) -> list[int]:
+    def slots(self, keys: Sequence[str]) -> NDArray[np.int64]:
         """The slot of each key, which is recalled or made if it has none."""
         slots = self.engine.slots
-        self.changed.update(keys)
+        if self.recall:
+            self.changed.update(keys)
         try:
-            return list(map(slots.__getitem__, keys))
+            return np.fromiter(map(slots.__getitem__, keys), np.int64, len(keys))
         except KeyError:
             absent = [name for name in dict.fromkeys(keys) if name not in slots]
-        self.recall(absent)
+        if self.recall:
+            self.recall(absent)
         for name in absent:
             if name not in slots:
                 self.engine.add(name)
-        return list(map(slots.__getitem__, keys))
+        return np.fromiter(map(slots.__getitem__, keys), np.int64, len(keys))
 
     def _score(self, chosen: NDArray[np.bool_], schedule: Schedule) -> Scored:
         work, where = self.engine.work, _where(chosen)

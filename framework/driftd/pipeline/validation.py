@@ -53,7 +53,8 @@ class Validation:
         for record in self._tests:
             with contextlib.suppress(BadRecordError):
                 rows.append(self._reader.row(record, admit=False))
-        copy.recall({row.key for row in rows}.difference(copy.engine.slots))
+        if copy.recall:
+            copy.recall({row.key for row in rows}.difference(copy.engine.slots))
         rows = [row for row in rows if row.key in copy.engine.slots and not math.isnan(sum(row.label))]
         for tally in copy.tallies.values():
             tally.restore({})

@@ -14,6 +14,7 @@ import numpy as np
 
 from driftd.contracts.plugin import Array
 from driftd.engine.layout import Feature
+from driftd.errors import DriftdError
 from driftd.records.times import looks_like_date
 from driftd.records.values import MAX_FIELDS, MAX_TEXT, Values, as_text, show
 from driftd.settings import Settings
@@ -66,14 +67,16 @@ class Schema:
         """Each known field's column, or -1 if it is no feature."""
         for place, column in enumerate(self.columns):
             self.places[column.name] = place if self.is_feature(column.name) else -1
+            if column.categories is None and _under(column.name, settings.categorical):
+                raise DriftdError(f"--categorical {column.name}: the saved models take that field as a number")
         self.over_limit = 0
         self._reported = 0
 
     def is_feature(self, name: str) -> bool:
         if name in self._roles or _under(name, self._ignored):
             return False
-        if self._settings.features:
-            return _under(name, self._settings.features)
+        if self._settings.features and not _under(name, self._settings.features):
+            return False
         return not (name in self.found.dropped and not _under(name, self._settings.categorical))
 
     def must_be_number(self, name: str, value: object) -> bool:
@@ -107,7 +110,7 @@ class Schema:
                 f"field {show(name)} is taken as a number; "
                 "if it is an id or a timestamp, see --id, --key, --time and --ignore"
             )
-        self.columns.append(Column(name, None if numeric else {}, forced))
+        self.columns.append(Column(name, None if numeric else {}, forced or chosen))
         self.places[name] = len(self.columns) - 1
         return self.places[name]
 
@@ -155,6 +158,8 @@ class Schema:
             self.columns.append(Column(name, None if category is None else {}, True))
             self.places[name] = place if self.is_feature(name) else -1
         codes = self.columns[place].categories
+        if (codes is None) != (category is None):
+            raise DriftdError(f"field {show(name)} is a number in one place and a category in another")
         return place, -1 if codes is None or category is None else codes.setdefault(category, len(codes))
 
     def report(self) -> None:

@@ -91,7 +91,7 @@ class Values:
                 return math.nan
             if (word := as_text(value).casefold()) not in _BOOLEANS:
                 raise ValueError(f"{show(value)} is not a number") from None
-            return _BOOLEANS[word]
+            number = _BOOLEANS[word]
         if number in self.sentinels:
             return math.nan
         if abs(number) > LARGEST:

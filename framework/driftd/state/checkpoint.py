@@ -83,7 +83,9 @@ class Checkpointed:
                     log.warning("--%s was %s and is now %s; the saved models go on", name, head.habits[name], now)
         elif first:
             raise codec.CorruptError(f"{store.name} has lost the head of its checkpoint; {AFRESH}")
-        self.partition = partition = Partition(blueprint, number, head.found if head else None, tests)
+        history = read_head(seed, FILE) if seed and not head else None
+        found = head.found if head else history[0].found if history else None
+        self.partition = partition = Partition(blueprint, number, found, tests)
         self.positions: dict[str, Any] = head.positions if head else {}
         """How far the input has been read, in whatever form its source needs."""
         self._saved_positions = msgspec.msgpack.encode(self.positions)

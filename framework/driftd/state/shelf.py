@@ -78,7 +78,10 @@ class Shelf:
             self._cold_since.pop(key, None)
             self.cold -= 1
         for name, data in self._seed(list(names)).items() if self._seed else ():
-            self._engine.add(names[name], *self._codec.decode(data))
+            layout, row = self._codec.decode(data)
+            if not self.trainer.blueprint.settings.time:  # the history counted records of its own
+                layout.mount.arrays(row)["seen"][...] = 0.0
+            self._engine.add(names[name], layout, row)
 
     def changes(self, clock: float) -> dict[str, bytes | None]:
         """What has changed since the last call, which must have been committed by now."""

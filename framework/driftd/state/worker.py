@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -48,6 +49,7 @@ class Worker:
         self._registry, self._settings = blueprint.registry, blueprint.settings
         self._rejections, self._alarms = _Throttle("rejected records"), _Throttle("alarms")
         self._seen = self._bad = 0
+        self._run: Counter[str] = Counter()
         self._last_rejection = ""
 
     def restore(self, number: int, among: int = 1, cancelled: Callable[[], bool] = bool) -> Checkpointed:
@@ -74,6 +76,7 @@ class Worker:
             self._rejections.log(f"rejected {self._last_rejection}")
             self._registry.announce("on_rejected", where=given.where(index), reason=reason)
         self._seen, self._bad = self._seen + len(given.records), self._bad + len(batch.rejected)
+        self._run.update(records=len(given.records), rejected=len(batch.rejected))
         if self._seen >= _BLOCK:
             self._check_rejections(self._bad, self._seen)
             self._seen = self._bad = 0
@@ -99,8 +102,7 @@ class Worker:
 
     def check_ending(self) -> None:
         """At the end of a file, however short, stop if nearly all of it was rejected."""
-        summary = self.summary()
-        self._check_rejections(summary["rejected"], summary["records"])
+        self._check_rejections(self._run["rejected"], self._run["records"])
 
     def _check_rejections(self, bad: int, seen: int) -> None:
         if bad > self._settings.max_rejected * seen:

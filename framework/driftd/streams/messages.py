@@ -8,7 +8,6 @@ import msgspec
 
 from driftd.contracts.formats import Format, Messages, Records, Table
 from driftd.errors import BadRecordError, DriftdError, UsageError, first_line
-from driftd.records.values import as_text
 from driftd.registry import Registry
 from driftd.settings import MESSAGE_KEY, MESSAGE_TIME, Settings
 from driftd.state.checkpoint import AFRESH
@@ -53,7 +52,7 @@ class Decoder:
         """``topics`` are the input and, if there is one, the labels topic."""
         records = self.records(run.values, run.headers)
         if MESSAGE_KEY in (self._settings.key, self._settings.id):
-            _add_field(records, MESSAGE_KEY, [None if key is None else as_text(key) for key in run.keys])
+            _add_field(records, MESSAGE_KEY, [None if key is None else _key_text(key) for key in run.keys])
         if self.needs_timestamps:
             _add_field(records, MESSAGE_TIME, [None if timestamp < 0 else timestamp for timestamp in run.timestamps])
         places = [f"topic {topic.name}, partition {partition}, offset" for topic in topics]
@@ -74,6 +73,12 @@ class Decoder:
             else self.records([value], [header])[0]
             for value, header in zip(values, headers or repeat(None), strict=False)
         ]
+
+
+def _key_text(key: bytes) -> str:
+    """A binary key, such as Java's integers, is spelled in hexadecimal, so that no two become one."""
+    text = key.decode(errors="replace")
+    return text if text.isprintable() and text.strip().encode() == key else f"0x{key.hex()}"
 
 
 def _add_field(records: Records, name: str, cells: list[Any]) -> None:

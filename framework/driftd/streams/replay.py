@@ -17,7 +17,7 @@ from driftd.state.sqlite import SqliteStore
 from driftd.state.worker import Worker
 from driftd.streams.files import File, read_whole
 from driftd.streams.recording import is_recording
-from driftd.streams.sources import RecordingSource, RecordSource
+from driftd.streams.sources import RecordingSource, RecordSource, remember
 
 Source = RecordSource | RecordingSource
 
@@ -68,7 +68,8 @@ class Predictions:
         with self._writing():
             self._file.write(lines)
             self._file.flush()
-        positions["predictions"] = {self._name: self._file.tell()} if self._is_file else {}
+        if self._is_file:
+            remember(positions.setdefault("predictions", {}), self._name, self._file.tell())
 
     def sync(self) -> None:
         if self._is_file:

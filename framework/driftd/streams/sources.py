@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from itertools import groupby
 from operator import attrgetter
+from typing import Any
 
 import msgspec
 
@@ -21,6 +22,12 @@ log = logging.getLogger("driftd")
 
 _FILES_REMEMBERED = 1000
 _lines = msgspec.json.Encoder(enc_hook=str).encode_lines
+
+
+def remember(files: dict[str, Any], name: str, progress: object) -> None:
+    files[name] = progress
+    if len(files) > _FILES_REMEMBERED:
+        del files[next(iter(files))]
 
 
 class RecordSource:
@@ -62,9 +69,7 @@ class RecordSource:
                     log.info("resuming after the first %d records of %s", seen, self._name)
             if records:
                 count, checksum = count + len(records), zlib.crc32(_lines(records), checksum)
-                files[mark] = [count, checksum]
-                if len(files) > _FILES_REMEMBERED:
-                    del files[next(iter(files))]
+                remember(files, mark, [count, checksum])
                 yield lines, records
         if count < seen or (count == seen and checksum != expected):
             raise DriftdError(

@@ -19,6 +19,9 @@ class Linear(DriftFamily):
     velocity = State("outputs", "features")
     now = Scalar()
     steps = Scalar()
+    slot = Scalar()
+    due = Scalar()
+    """Where the next θ̂ will be kept, and at which step."""
 
     def __post_init__(self) -> None:
         require(self.window >= 1, "window must be at least 1")
@@ -30,21 +33,21 @@ class Linear(DriftFamily):
     @kernel
     def observe(self, proxy: Proxy, span: Span) -> None:
         self.now += span.elapsed
-        steps, stride = int(self.steps), (self.window + _EXACT - 1) // _EXACT
-        kept = steps if stride == 1 else (steps + stride - 1) // stride
-        slot = kept % len(self.times)
-        oldest = slot if kept >= len(self.times) else 0
+        steps, slot = self.steps, int(self.slot)
+        stride = (self.window + _EXACT - 1) // _EXACT
+        oldest = slot if steps > (len(self.times) - 1) * stride else 0
         # Labels that share a time, or come out of order, must not make the speed explode.
         took = max(self.now - self.times[oldest], span.pace * min(steps, self.window) / 16)
         rate = 1 / took if steps else 0.0
-        keep = kept * stride == steps
+        keep = steps == self.due
         for o in range(self.velocity.shape[0]):
             for j in range(self.velocity.shape[1]):
                 self.velocity[o, j] = (proxy.before[o, j] - self.path[oldest, o, j]) * rate
                 if keep:
                     self.path[slot, o, j] = proxy.before[o, j]
         if keep:
-            self.times[slot] = self.now
+            self.times[slot], self.due = self.now, steps + stride
+            self.slot = slot + 1 if slot + 1 < len(self.times) else 0
         self.steps += 1
 
     @kernel

@@ -50,7 +50,11 @@ class Client:
         if "url" not in self._properties:
             raise DriftdError("a schema is needed: give -X schema.registry.url=URL")
         numbers = ("timeout", "max.retries", "retries.wait.ms", "retries.max.wait.ms", "cache.capacity")
-        return SchemaRegistryClient({k: int(v) if k in numbers else v for k, v in self._properties.items()})
+        try:
+            return SchemaRegistryClient({k: int(v) if k in numbers else v for k, v in self._properties.items()})
+        except (ValueError, TypeError, OSError):  # their messages may quote a password
+            names = ", ".join(f"schema.registry.{name}" for name in self._properties)
+            raise DriftdError(f"the registry's client refuses one of {names}; a URL starts with https://") from None
 
     def _schema(self, name: str, fetch: Callable[[], Any]) -> Any:
         if name not in self._kept:

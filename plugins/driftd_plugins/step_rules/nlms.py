@@ -1,4 +1,4 @@
-from driftd import Array, Example, StepRule, kernel
+from driftd import Array, Example, Scalar, StepRule, kernel
 from driftd_plugins._checks import require
 from driftd_plugins.step_rules.losses import Loss, add_outer, to_residuals
 
@@ -14,13 +14,19 @@ class Nlms(StepRule):
     rate: float = 0.2
     loss: Loss = "auto"
 
+    gain = Scalar()
+
     def __post_init__(self) -> None:
         require(self.rate > 0, "rate must be positive")
 
     @kernel
-    def step(self, theta: Array, scores: Array, example: Example) -> None:
-        to_residuals(self.loss, scores, example)
+    def prepare(self, example: Example) -> None:
         squares = 0.0
         for j in range(len(example.x)):
             squares += example.x[j] * example.x[j]
-        add_outer(theta, self.rate / squares, scores, example.x)
+        self.gain = self.rate / squares
+
+    @kernel
+    def step(self, theta: Array, scores: Array, example: Example) -> None:
+        to_residuals(self.loss, scores, example)
+        add_outer(theta, self.gain, scores, example.x)

@@ -20,7 +20,7 @@ class FixedShare(Weighter):
 
     @kernel
     def update(self, weights: Array, feedback: Feedback) -> None:
-        slower = 1 / math.sqrt(1 + feedback.delay)
+        slower = 1 / math.sqrt(1 + feedback.delay) if feedback.delay else 1.0
         rate, share, total = self.rate * slower, self.share * slower, 0.0
         for i in range(len(weights)):
             weights[i] *= math.exp(-rate * feedback.losses[i])
