@@ -20,7 +20,7 @@ from support.workers import IMPATIENT, as_messages
 
 RULES = ROOT / "deploy/prometheus"
 PANELS = json.loads((ROOT / "deploy/grafana/dashboard.json").read_text())["panels"]
-ODD_KEY = '=<script>"\n'
+ODD_KEY = '=<script>"\n.'
 
 
 @contextlib.contextmanager

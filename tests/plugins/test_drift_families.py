@@ -32,17 +32,16 @@ def test_a_family_halves_the_error_on_its_own_kind_of_drift(drift, model):
 
 
 def test_reversion_halves_the_error_on_shocks_that_fade():
-    """Labels are on time and the step takes each whole, so no drift can only repeat the last one."""
-    y, options = np.zeros(6000), {"x": X[:, :0], "step": "ideal:alpha=1"}
-    shocks = np.where(np.arange(6000) % 60 == 0, np.random.default_rng(1).normal(size=6000), 0)
+    y, shocks = np.zeros(6000), np.random.default_rng(1).normal(size=6000) * (np.arange(6000) % 30 == 1)
     for n in range(1, 6000):
-        y[n] = y[n - 1] * np.exp(-(S[n] - S[n - 1]) / 4) + shocks[n]
-    errors = [
-        np.abs(Learner(time="t", step=options["step"], **o).predict_learn(options["x"], y, times=T) - y)
-        for o in ({"model": "gd"}, {"model": "amgd", "drift": "reversion:life=4,share=0.95"})
-    ]
-    unshocked = (shocks == 0) & (np.arange(6000) > 3000)  # nothing can foresee the shocks themselves
-    assert errors[1][unshocked].mean() < errors[0][unshocked].mean() / 2
+        y[n] = y[n - 1] * np.exp(-(S[n] - S[n - 1]) / 8) + shocks[n]
+    options = {"time": "t", "step": "ideal:alpha=1", "label_delay": 10}
+    reacting, reverting = (
+        np.abs(Learner(**options, **model).predict_learn(X[:, :0], y, times=T) - y)
+        for model in ({"model": "gd"}, {"model": "amgd", "drift": "reversion:life=8"})
+    )
+    known = (np.arange(6000) % 30 > 11) & (np.arange(6000) > 3000)  # nothing can foresee a shock itself
+    assert reverting[known].mean() < reacting[known].mean() / 2
 
 
 def test_linear_is_exactly_equation_1():

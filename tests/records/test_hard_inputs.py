@@ -234,7 +234,9 @@ def test_spellings_of_time(spell):
     np.testing.assert_array_equal(predicted(replay(records, time="t")), predicted(replay(HOURLY, time="t")))
 
 
-@pytest.mark.parametrize(("date", "pattern"), [("10/03/2004", "%d/%m/%Y"), (20040310, "%Y%m%d")])
+@pytest.mark.parametrize(
+    ("date", "pattern"), [("10/03/2004", "%d/%m/%Y"), (20040310, "%Y%m%d"), (45352.5, "spreadsheet")]
+)
 def test_dates_are_never_guessed(date, pattern):
     with pytest.raises(DriftdError, match="--time-format"):
         replay([{"t": date, "y": 1}], time="t")
@@ -253,6 +255,11 @@ def test_ids_and_timestamps_get_a_hint(caplog):
     assert replay([r | extra for r in CLEAN]).predictions == replay(CLEAN).predictions
     assert "--time 'when'" in caplog.text
     assert "'ref' looks like an id" in caplog.text
+
+
+def test_numbers_in_a_field_that_began_with_text_get_a_warning(caplog):
+    replay(changed(CLEAN[:50], 0, a="about 3"))
+    assert caplog.text.count("field 'a' began with 'about 3'") == 1
 
 
 def test_nested_fields_and_arrays_by_dotted_path():

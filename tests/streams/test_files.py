@@ -144,3 +144,11 @@ def test_python_style_nan_is_missing(tmp_path):
         [None, 2],
         [],
     )
+
+
+@pytest.mark.parametrize(
+    "cells", ['"1,234.5"\n2;−2.25', "1'234.5\n2;-2.25", "1\u00a0234,5\n2;-2,25", "1.234,5\n2;−2,25"]
+)
+def test_thousands_separators_and_the_typographic_minus(tmp_path, cells):
+    found = run(tmp_path, "a.csv", f"t;y\n1;{cells}\n3;0\n", model="gd", step="ideal:alpha=1", raw=True)
+    assert found == ([None, 1234.5, -2.25], [])

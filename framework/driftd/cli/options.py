@@ -73,7 +73,7 @@ def _read_config(context: click.Context, _: click.Parameter, path: Path | None) 
 
 plugin_option = option("--plugin", "Load plugins from a Python file.", "FILE.py", multiple=True)
 format_option = option("--format", "json, csv, parquet, avro, json-schema or protobuf.", _SPEC)
-time_format_option = option("--time-format", "A strptime pattern, or epoch-s, -ms, -us or -ns.", "PATTERN")
+time_format_option = option("--time-format", "A strptime pattern, epoch-s, -ms, -us, -ns or spreadsheet.", "PATTERN")
 json_option = option("--json", "Print one JSON object.", None, "as_json", is_flag=True)
 log_option = option("--log-format", "How logs are written.", type=click.Choice(["text", "json"]), default="text")
 

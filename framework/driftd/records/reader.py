@@ -11,7 +11,7 @@ from driftd.errors import BadRecordError, UsageError
 from driftd.records.batch import Batch
 from driftd.records.columns import ColumnReader
 from driftd.records.schema import MAX_CLASSES, Schema
-from driftd.records.times import looks_like_compact_date, read_time
+from driftd.records.times import other_reading, read_time
 from driftd.records.values import LARGEST, MAX_TEXT, SCALARS, flatten, show
 from driftd.settings import Settings
 
@@ -138,8 +138,8 @@ class Reader:
             if optional:
                 return math.nan
             raise ValueError("the time is missing")
-        if first and not pattern and looks_like_compact_date(value):
-            raise MismatchError(f"the time {show(value)} may be a date; give --time-format %Y%m%d or epoch-s")
+        if first and not pattern and (other := other_reading(value)):
+            raise MismatchError(f"the time {show(value)} may be a date; give --time-format {other} or epoch-s")
         try:
             return read_time(value, pattern)
         except ValueError as error:

@@ -30,6 +30,7 @@ _DRESSED_NUMBER = re.compile(
     r"[-+]?(inf|infinity|Inf|Infinity|[\d.]+[eE][-+]?\d{3,}|\d+,\d+|\d{1,3}([,'’ \u00a0\u202f]\d{3})+([.,]\d+)?)"
     r"|-?[$€£−] ?-?[\d.,]+|-?[\d.,]+ ?[%$€£]|\([\d.,]+\)"
 )
+_FRACTION = re.compile(r"-?\d*\.\d+")
 _ID_NAME = re.compile(r"(.*[._ ])?(id|ID|uuid|index)|.*[a-z]Id|Unnamed: 0")
 _TIME_NAME = re.compile(r"(.*[._ ])?(time|timestamp|ts|date|datetime|epoch)|.*_at", re.IGNORECASE)
 
@@ -120,6 +121,10 @@ class Schema:
         if (code := column.categories.get(text)) is not None:
             column.repeated = True
             return code
+        if _FRACTION.fullmatch(text) and not _under(column.name, self._settings.categorical):
+            first = show(next(iter(column.categories)))
+            hint = f"began with {first}, so its numbers are taken as categories too; see --missing and --categorical"
+            self._say(f"field {show(column.name)} {hint}")
         if len(column.categories) >= _ALL_DISTINCT and not column.repeated:
             self.over_limit += 1
             self._drop(

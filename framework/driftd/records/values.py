@@ -17,6 +17,7 @@ LARGEST = 1e100
 SCALARS = frozenset((float, int, str, bool, type(None), datetime, date))
 
 _BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "nil", "-", "?", "\\n", "<na>", "nat")
+_SPREADSHEET_ERRORS = ("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!")
 _BOOLEANS = {"true": 1.0, "false": 0.0}
 _NESTS = (dict, list, tuple, np.ndarray)
 
@@ -66,7 +67,7 @@ class Values:
 
     def __init__(self, sentinels: Iterable[str | float]) -> None:
         self.sentinel_texts = {"", *map(as_text, sentinels)}
-        self._blanks = {*_BLANKS, *(text.casefold() for text in self.sentinel_texts)}
+        self._blanks = {*_BLANKS, *_SPREADSHEET_ERRORS, *(text.casefold() for text in self.sentinel_texts)}
         self.sentinels = {float(text) for text in self.sentinel_texts if _is_number(text)}
 
     def is_blank(self, value: object) -> bool:

@@ -4,7 +4,7 @@ import itertools
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import IO, Any, Literal
 
 from driftd import BadRecordError, DriftdError, Format
@@ -19,6 +19,8 @@ _DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|"}
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _WITH_POINT = re.compile(r"[-+]?[\d,]*\.\d+([eE][-+]?\d+)?")
 _WITH_COMMA = re.compile(r"[-+]?(\d*|\d{1,3}(\.\d{3})+),\d+([eE][-+]?\d+)?")
+_SPACED = re.compile(r"[-+−]?\d{1,3}([ '’\u00a0\u202f]\d{3})+[.,]\d+|[-+−]?\d{1,3}(['’\u00a0\u202f]\d{3})+|−[\d.,]+")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
 _THOUSANDS = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+") for mark in ".,"}
 
 
@@ -58,7 +60,10 @@ class Csv(Format):
             return
         start = self.header - 1 if self.header else _find_header(rows)
         names = _names(rows[start] if 0 <= start < len(rows) else [], start)
-        comma = self._has_decimal_comma([cell for row in rows[start + 1 :] for cell in row])
+        cells = [_unspaced(cell) for row in rows[start + 1 :] for cell in row]
+        clean: Callable[[str], str] | None = _from_decimal_comma if self._has_decimal_comma(cells) else _ungrouped
+        if clean is _ungrouped and self.decimal == "auto" and all(clean(c) == c for row in rows for c in row):
+            clean = None
         reader = csv.reader(itertools.chain(sample, text), delimiter=delimiter, skipinitialspace=True, strict=True)
         numbers: list[int] = []
         records: Records = []
@@ -73,7 +78,7 @@ class Csv(Format):
                     raise DriftdError(f"line {line}: a quote is never closed ({error})") from None
                 record: dict[str, str] | BadRecordError | None = BadRecordError(f"it is not valid CSV: {error}")
             else:
-                record = _record(names, row, comma) if any(row) and row != rows[start] else None
+                record = _record(names, row, clean) if any(row) and row != rows[start] else None
             if record is not None and position > start:
                 numbers.append(line)
                 records.append(record)
@@ -140,19 +145,32 @@ def _names(header: list[str], start: int) -> list[str]:
     return names
 
 
-def _record(names: list[str], row: list[str], comma: bool) -> dict[str, str] | BadRecordError | None:
+def _record(
+    names: list[str], row: list[str], clean: Callable[[str], str] | None
+) -> dict[str, str] | BadRecordError | None:
     if len(row) != len(names) and (len(row) < len(names) or "".join(row[len(names) :]).strip()):
         return (
             BadRecordError(f"it has {len(row)} cells, but the header has {len(names)}")
             if "".join(row).strip()
             else None
         )
-    record = dict(zip(names, map(_with_point, row) if comma else row, strict=False))
+    record = dict(zip(names, map(clean, row) if clean else row, strict=False))
     record.pop("", None)
     return record
 
 
-def _with_point(cell: str) -> str:
+def _unspaced(cell: str) -> str:
+    """A number without its typographic minus, and the spaces or apostrophes between its thousands."""
+    return re.sub(r"[^\d.,+-]", "", cell.replace("−", "-")) if _SPACED.fullmatch(cell.strip()) else cell
+
+
+def _ungrouped(cell: str) -> str:
+    cell = _unspaced(cell)
+    return cell.replace(",", "") if _GROUPED.fullmatch(cell.strip()) else cell
+
+
+def _from_decimal_comma(cell: str) -> str:
+    cell = _unspaced(cell)
     if _WITH_COMMA.fullmatch(number := cell.strip()) or _THOUSANDS["."].fullmatch(number):
         return number.replace(".", "").replace(",", ".")
     return cell

@@ -74,13 +74,7 @@ def _calendar(request: Request) -> list[Track]:
         Track(_all(1e-4), f"seasonal:period={_DAY},share=0.3"),
         Track(_all(1e-4), f"seasonal:period={_WEEK},share=0.3,harmonics=3"),
         Track(_all(1e-4), f"seasonal:period={_YEAR},share=0.1,harmonics=2"),
-        Track(
-            _all(1e-5),
-            (
-                f"seasonal:period={_DAY},share=0.4,scope=level",
-                f"seasonal:period={_WEEK},share=0.2,scope=level",
-            ),
-        ),
+        Track(_level(1e-2), tuple(f"seasonal:period={period},share=0.3,scope=level" for period in (_DAY, _WEEK))),
         Track(_level(1e-2), (day, _passing(32, 0.5))),
         Track(_level(30), f"profile:period={_DAY},share=0.02,scope=level"),
         Track(_level(1), (day, week, _passing(32, 0.5))),
