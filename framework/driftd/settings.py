@@ -69,7 +69,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
         try:
             return msgspec.convert(msgspec.to_builtins(options), Settings)
         except (msgspec.ValidationError, TypeError) as error:
-            raise UsageError(f"{source}{error}".replace("`$.", "`")) from None
+            problem = str(error).replace("`$.", "`")
+            raise UsageError(source + problem.replace("_", "-") if source else problem) from None
 
     @property
     def time_pattern(self) -> str | None:
@@ -84,6 +85,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
             raise UsageError("--target needs the name of a field")
         if self.classify and len(self.target) > 1:
             raise UsageError("classification takes one --target")
+        if self.tracks and (self.drift or self.period):
+            raise UsageError("--drift and --period change a named model; with a list of tracks, put them in the list")
         roles = [*self.target, *filter(None, (self.key, self.time, self.id))]
         if twice := {name for name in self.target if roles.count(name) > 1} | set(self.features) & set(self.target):
             raise UsageError(f"the target {min(twice)!r} is also given another role")

@@ -34,14 +34,16 @@ def test_free_lists_of_tracks(file, tmp_path):
         '[[tracks]]\nstep = "nlms"\ndrift = ["linear"]\nproxy = 0\n'
     )
     assert summary_of("replay", file, "--config", tmp_path / "c.toml") == replay(RECORDS, model="ttnd").summary
+    flagged = summary_of("replay", file, "--config", tmp_path / "c.toml", "--model", "gd")
+    assert flagged == replay(RECORDS, model="gd").summary
 
 
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("label-dlay = 1", "unknown key `label_dlay`; did you mean `label_delay`"),
-        ('eval-window = "long"', "`eval_window`"),
-        ('metrics-port = "high"', "key `metrics_port`"),
+        ("label-dlay = 1", "unknown key `label-dlay`; did you mean `label-delay`"),
+        ('eval-window = "long"', "`eval-window`"),
+        ('metrics-port = "high"', "key `metrics-port`"),
         ('[[tracks]]\nstpe = "nlms"', "`stpe`"),
         ("model = ", "line 1"),
     ],

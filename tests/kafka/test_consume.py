@@ -218,6 +218,14 @@ def test_mistakes_end_in_one_line(kafka):
     assert not kafka.partitions("absent")
 
 
+def test_a_misspelt_target_gets_a_warning(kafka, start_worker):
+    topic = kafka.topic()
+    kafka.send(topic, as_messages(linear_records(10)))
+    worker = start_worker(topic, *TTMP, "--target", "why", "--until-end")
+    assert worker.process.wait(60) == 0
+    assert "no record has had the label 'why'" in worker.log.read_text()
+
+
 def test_sasl_scram_over_tls(kafka, tmp_path):
     topic, file = kafka.topic(), tmp_path / "client.properties"
     kafka.send(topic, as_messages(linear_records(100)))

@@ -79,7 +79,8 @@ def test_keys_are_forgotten_only_by_the_users_expiry(tmp_path):
     ("options", "difference"),
     [
         ({"model": "auto"}, "model was 'ttmp' and is now 'auto'"),
-        ({"drift": "linear:window=5"}, r"track 1 was .*window=13.* and is now .*window=5"),
+        ({"drift": "linear:window=5"}, r"drift was \[\] and is now .*window=5"),
+        ({"step": "kalman"}, "track 0 was .*nlms.* and is now .*kalman"),
         ({"key": None}, "key was 'k' and is now None"),
         ({"target": "a"}, r"target was \['y'\]"),
     ],

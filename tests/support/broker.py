@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import shutil
+import signal
 import subprocess
 import tempfile
 import time
@@ -190,6 +191,7 @@ def running(port=None):
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt), running(9092) as broker:
         print(f"Apache Kafka is at {broker.address}. Ctrl-C stops it and deletes its data.", flush=True)
         broker.process.wait()

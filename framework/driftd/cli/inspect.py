@@ -77,9 +77,11 @@ def _show(partition: dict[str, Any], key: dict[str, Any]) -> None:
     )
     print_table(["output", "feature", "parameter", f"drift per {unit}"], rows, left=2)
     print()
-    tracks = sorted(key["tracks"], key=lambda track: -track["weight"])
+    print_table(["drift family", "weight"], ([name, f"{weight:.3f}"] for name, weight in key["families"].items()))
+    print()
+    tracks = sorted(key["tracks"], key=lambda track: -track["weight"])[:5]
     print_table(
-        ["step", "drift", "weight"],
+        ["leading tracks", "drift", "weight"],
         ([t["step"], " + ".join(t["drift"]) or "none", f"{t['weight']:.3f}"] for t in tracks),
         left=2,
     )

@@ -43,17 +43,15 @@ def _read_config(context: click.Context, _: click.Parameter, path: Path | None) 
     from driftd.settings import Settings
 
     try:
-        table = {key.replace("-", "_"): value for key, value in tomllib.loads(path.read_text("utf-8-sig")).items()}
+        table = {key.replace("_", "-"): value for key, value in tomllib.loads(path.read_text("utf-8-sig")).items()}
     except (OSError, ValueError) as error:
         raise UsageError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
-    model = {key: table.pop(key) for key in list(table) if key in Settings.__struct_fields__}
+    model = {name: table.pop(key) for name in Settings.__struct_fields__ if (key := name.replace("_", "-")) in table}
     Settings.of(model, f"{path}: ")
     context.meta[_FILE_SETTINGS] = model
     root = context.find_root()
     commands = (root.command.get_command(root, name) for name in ("consume", "replay"))  # type: ignore[attr-defined]
-    known = {
-        p.opts[0][2:].replace("-", "_"): p for command in commands for p in command.params if p.opts[0].startswith("--")
-    }
+    known = {p.opts[0][2:]: p for command in commands for p in command.params if p.opts[0].startswith("--")}
     for key, value in table.items():
         if key not in known:
             close = difflib.get_close_matches(key, [*known, "tracks"], 1)
@@ -140,6 +138,8 @@ def settings_from(options: dict[str, Any]) -> "Settings":
         for name, value in options.items()
         if value not in (None, ())
     }
+    if "model" in given:
+        given["tracks"] = ()  # the flag beats the file's own tracks
     return Settings.of(click.get_current_context().meta.get(_FILE_SETTINGS, {}) | given)
 
 

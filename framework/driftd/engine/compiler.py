@@ -108,7 +108,7 @@ def _short_loops() -> Iterator[None]:
 
 class _Announcer(numba.core.event.Listener):  # type: ignore[misc]
     def on_start(self, event: object) -> None:
-        _say_once("compiling kernels; this happens once, and later starts take a second or two")
+        _say_once("compiling kernels that are not cached yet; the first time, this takes about 20 seconds")
 
     def on_end(self, event: object) -> None:
         pass

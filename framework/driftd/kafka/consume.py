@@ -135,6 +135,7 @@ class _Loop:
                 try:
                     if ending:
                         self._committer.checkpoint()
+                        self._worker.check_labels()
                         return self._worker.summary()
                     self._turn()
                 except AbortedError as error:

@@ -63,6 +63,8 @@ class Blueprint:
             "key": settings.key,
             "time": "seconds" if settings.time else "records",
             "raw": settings.raw,
+            "drift": [_full_spelling(self._make("drift-family", drift)) for drift in settings.drift],
+            "period": list(settings.periods),
             "weighter": _full_spelling(self.weighter),
             "tracks": [
                 " | ".join([*map(_full_spelling, (rule, *families)), f"proxy {proxy}"])

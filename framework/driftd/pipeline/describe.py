@@ -1,5 +1,6 @@
 """What a key has learned, in the user's names and units."""
 
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -41,14 +42,16 @@ def describe(trainer: Trainer, name: str) -> Description:
         parameters, drift = (np.tensordot(weights, np.nan_to_num(part), 1) for part in (theta, moved - theta))
         standard = np.column_stack([drift @ key.inputs.center, (drift * key.inputs.scale)[:, 1:]])
         speed = np.linalg.norm(standard / np.where(key.labels.scale > 0, key.labels.scale, 1.0)[:, None])
-    names = (schema.name(feature) for feature in layout.features)
+    names = [schema.name(feature) for feature in layout.features]
+    used = np.array([True, *(schema.places[field] >= 0 for field, _ in names)])
+    names = list(compress(names, used[1:]))
     classes = [as_text(schema.classes[code]) for code in layout.classes]
     return Description(
         labels=int(key.clock.labels),
         outputs=classes if engine.program.classify else list(trainer.blueprint.settings.target),
         features=["(intercept)", *(field if value is None else f"{field}={value}" for field, value in names)],
-        parameters=parameters,
-        drift=drift,
+        parameters=parameters[:, used],
+        drift=drift[:, used],
         pace=pace,
         speed=float(speed),
         weights=weights,

@@ -70,7 +70,10 @@ class Reader:
             name = settings.id
             identity = self._identity(record.get(name)) if name else None
             if label_only and (identity is None or math.isnan(sum(label))):
-                raise BadRecordError(f"a label needs the fields {show(name)} and {show(settings.target[0])}")
+                lacking = (
+                    f"{show(name)} (see --id)" if identity is None else f"{show(settings.target[0])} (see --target)"
+                )
+                raise BadRecordError(f"this label has no {lacking}")
             # A late label need not repeat its record's key and time.
             optional = identity is not None and not math.isnan(sum(label))
             name = settings.key

@@ -169,7 +169,8 @@ class Schema:
 
     def report(self) -> None:
         """Log what the fields that appeared since the last call were taken as."""
-        new, self._reported = self.columns[self._reported :], len(self.columns)
+        new = [column for column in self.columns[self._reported :] if self.places[column.name] >= 0]
+        self._reported = len(self.columns)
         for kind, numeric in ("numbers", True), ("categories", False):
             names = [show(column.name) for column in new if (column.categories is None) == numeric]
             if names:

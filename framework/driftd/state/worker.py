@@ -96,12 +96,19 @@ class Worker:
                 detector=detector,
                 position=given.positions[index],
             )
-        if partition.counts["accepted"] >= 10 * _BLOCK and not partition.schema.found.has_label:
-            self._warn_once(f"no record has had the label {self._settings.target[0]!r} yet; is --target right?")
+        if self._run["records"] >= (100 * _BLOCK if self._settings.id else _BLOCK):
+            self.check_labels()
         return batch, results
+
+    def check_labels(self) -> None:
+        """Warn if records have come but no label has, which is usually a misspelt target."""
+        partitions = [held.partition for held in self.owned.values()]
+        if any(p.counts["accepted"] for p in partitions) and not any(p.schema.found.has_label for p in partitions):
+            self._warn_once(f"no record has had the label {self._settings.target[0]!r} yet; is --target right?")
 
     def check_ending(self) -> None:
         """At the end of a file, however short, stop if nearly all of it was rejected."""
+        self.check_labels()
         self._check_rejections(self._run["rejected"], self._run["records"])
 
     def _check_rejections(self, bad: int, seen: int) -> None:
