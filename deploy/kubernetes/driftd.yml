@@ -60,7 +60,7 @@ spec:
             timeoutSeconds: 5
           resources:
             requests: {cpu: "1", memory: 1Gi}
-            limits: {memory: 6Gi}  # --max-keys keys, and a copy of those that changed
+            limits: {memory: 6Gi}  # --max-keys keys, and as much again during a restore
           securityContext:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}

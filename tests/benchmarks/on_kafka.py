@@ -88,8 +88,12 @@ def latency(folder, count=30_000):
 def round_trips(kafka, topic, out, records):
     """Milliseconds from each `produce`, at 1,000 a second, to reading its prediction."""
 
+    producer = kafka.producer()
+    producer.produce(topic, b"not a record")  # a producer's first message waits for its id and metadata
+    producer.flush()
+
     def feed():
-        producer, started = kafka.producer(), time.monotonic()
+        started = time.monotonic()
         for number, (key, value) in enumerate(records):
             time.sleep(max(started + number / 1000 - time.monotonic(), 0))
             producer.produce(topic, b'{"sent": %d, %s' % (time.monotonic_ns(), value[1:]), key)

@@ -5,7 +5,12 @@ import sqlite3
 import pytest
 
 from driftd import DriftdError
+from driftd.pipeline.blueprint import Blueprint
+from driftd.pipeline.partition import FILE
+from driftd.settings import Settings
 from driftd.state.sqlite import SqliteStore
+from driftd.state.worker import Input
+from driftd.streams.replay import open_worker
 from driftd.testing import replay
 from support import ROOT, driftd, linear_records, read_lines, summary_of, write_lines
 
@@ -238,3 +243,14 @@ def test_replaying_an_earlier_file_again_keeps_its_predictions(tmp_path):
     assert len(read_lines(tmp_path / "a")) == 10
     bad = write_lines(tmp_path / "bad.jsonl", [{"a": "text", "y": 1}] * 5)
     assert "5 of 5 records" in driftd("replay", bad, "--state-dir", tmp_path / "state", status=1).stderr
+
+
+def test_a_checkpoint_holds_the_state_of_its_moment_while_learning_goes_on():
+    with open_worker(Blueprint(Settings(key="k")), None) as worker:
+        engine = worker.owned.setdefault(FILE, worker.restore(FILE)).partition.main.engine
+        worker.process(FILE, Input(RECORDS[:300], range(300), ["record"]))
+        writes, then = worker.changes(), {name: engine.rows[slot].tobytes() for name, slot in engine.slots.items()}
+        worker.process(FILE, Input(RECORDS[300:], range(300), ["record"]))
+        worker.store.commit(writes)
+        restored = worker.restore(FILE).partition.main.engine
+    assert {name: restored.rows[slot].tobytes() for name, slot in restored.slots.items()} == then

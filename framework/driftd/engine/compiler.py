@@ -125,7 +125,7 @@ def _expose(modules: Iterable[str]) -> str:
     numba does not notice when a cached function's callee in another file changes; the digest does.
     """
     seen: set[str] = set()
-    queue = [*modules, __name__.replace("compiler", "_lowering"), frames.__name__]
+    queue = [*modules, FrameType.__module__, frames.__name__]
     while queue:
         name = queue.pop()
         if name in seen:
@@ -139,7 +139,7 @@ def _expose(modules: Iterable[str]) -> str:
                 queue.append(member.__module__)
             elif inspect.isclass(member) and member.__module__.startswith((name, "driftd.")):
                 queue.append(member.__module__)
-    files = [getattr(sys.modules[name], "__file__", None) for name in sorted(seen)]
+    files = [getattr(sys.modules[name], "__file__", None) for name in sorted({*seen, __name__})]
     sources = (Path(file).read_bytes() for file in files if file and Path(file).is_file())
     return hashlib.sha256(b"".join(sources)).hexdigest()[:12]
 

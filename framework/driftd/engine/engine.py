@@ -91,6 +91,10 @@ class Engine:
             self.slots[last], self.names[slot] = slot, last
             self._put(slot, layout, row)
 
+    def detach(self, slot: int) -> None:
+        """Go on with a copy of a key's row, and leave the row itself as it is."""
+        self._put(slot, self.layouts[slot], self.rows[slot].copy())
+
     def _put(self, slot: int, layout: Layout, row: Array) -> None:
         self.layouts[slot], self.rows[slot] = layout, row
         self._addresses[slot] = row.ctypes.data, layout.address

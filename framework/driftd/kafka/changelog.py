@@ -17,7 +17,7 @@ from driftd.kafka.sender import Sender
 from driftd.kafka.transactions import Transactions
 from driftd.state.checkpoint import AFRESH
 from driftd.state.codec import CorruptError
-from driftd.state.store import InterruptedRestoreError, Writes
+from driftd.state.store import InterruptedRestoreError, Writes, entries_of
 
 log = logging.getLogger("driftd")
 
@@ -139,10 +139,8 @@ class Changelog:
     def commit(self, writes: Writes) -> None:
         arrived: dict[tuple[int, str], list[int]] = {}
         with self.transactions.sending() as sender:
-            for partition, entries in writes.items():
-                for name, data in entries.items():
-                    offsets = arrived[partition, name] = []
-                    self._send(sender, partition, name, data or b"", offsets)
+            for partition, name, data in entries_of(writes):
+                self._send(sender, partition, name, data or b"", arrived.setdefault((partition, name), []))
         self.transactions.commit()
         for (partition, name), offsets in arrived.items():
             self._places[partition][name] = offsets

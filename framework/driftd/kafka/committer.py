@@ -1,7 +1,7 @@
 """The commit order, and what a crash at each step costs.
 
 1. Deliver the outputs so far. A crash before step 3 ends repeats them, with the same values.
-2. Copy what has changed, with the offsets that it covers. Nothing is stored yet.
+2. Freeze what has changed, with the offsets that it covers. Nothing is stored yet.
 3. Store both as one: a Kafka transaction, which also commits the group's offsets and so fences a
    zombie, or a SQLite transaction. A crash leaves the last checkpoint or this one, never a mixture.
 4. With SQLite, commit the group's offsets. Only lag tools read them, so a failure costs nothing.

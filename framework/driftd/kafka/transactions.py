@@ -34,7 +34,12 @@ class Transactions:
     def start(self) -> Sender:
         """Starting also settles whatever the last producer left open, since the id is the same."""
         if self._sender is None:
-            sender = Sender(self._cluster, transactional_id=self._id, message_max_bytes=LARGEST_MESSAGE)
+            sender = Sender(
+                self._cluster,
+                transactional_id=self._id,
+                message_max_bytes=LARGEST_MESSAGE,
+                queue_buffering_max_kbytes=LARGEST_MESSAGE >> 10,
+            )
             with failing_as("start transactions (without them, use --state-dir)"):
                 _retry(sender.producer.init_transactions)
             self._sender = sender

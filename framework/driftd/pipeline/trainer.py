@@ -48,6 +48,8 @@ class Trainer:
         self.tallies = {name: Tally(metric, window, fading) for name, metric in blueprint.metrics.items()}
         self.changed: set[str] = set()
         """The keys touched since the last checkpoint."""
+        self.lent: set[str] = set()
+        """The keys whose rows a checkpoint is still reading. Each is copied before it next changes."""
         self.recall: Callable[[Iterable[str]], None] | None = None
         """Brings into the engine those of these keys that the store has, if there is a store."""
 
@@ -91,6 +93,10 @@ class Trainer:
         slots = self.engine.slots
         if self.recall:
             self.changed.update(keys)
+        for name in self.lent.intersection(keys) if self.lent else ():
+            self.lent.remove(name)
+            if name in slots:
+                self.engine.detach(slots[name])
         try:
             return np.fromiter(map(slots.__getitem__, keys), np.int64, len(keys))
         except KeyError:

@@ -16,7 +16,7 @@ from driftd.pipeline.partition import FILE, Partition
 from driftd.records.schema import Found
 from driftd.state import codec
 from driftd.state.shelf import Shelf
-from driftd.state.store import Store
+from driftd.state.store import Change, Store
 
 log = logging.getLogger("driftd")
 
@@ -130,13 +130,13 @@ class Checkpointed:
         """How many are in memory."""
         return len(self.partition.main.engine.slots)
 
-    def changes(self) -> dict[str, bytes | None]:
+    def changes(self) -> dict[str, Change]:
         """The entries that bring the store up to date; none if the input has not moved."""
         positions = msgspec.msgpack.encode(self.positions)
         if positions == self._saved_positions and not self.partition.main.changed:
             return {}
         partition, blueprint = self.partition, self.partition.blueprint
-        writes: dict[str, bytes | None] = dict.fromkeys(self._orphans)
+        writes: dict[str, Change] = dict.fromkeys(self._orphans)
         self._saved_positions, self._orphans = positions, []
         for shelf in self.shelves:
             writes |= shelf.changes(partition.clock)

@@ -1,7 +1,8 @@
 """One key as a checkpoint entry. It names its own features, classes and arrays, so it stands alone."""
 
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,8 +21,9 @@ class KeyCodec:
         self._headers: weakref.WeakKeyDictionary[Layout, bytes] = weakref.WeakKeyDictionary()
         self._layouts: weakref.WeakValueDictionary[bytes, Layout] = weakref.WeakValueDictionary()
 
-    def encode(self, slot: int) -> bytes:
-        return codec.pack(self._header(self._engine.layouts[slot]), self._engine.rows[slot])
+    def encoder(self, slot: int) -> Callable[[], bytes]:
+        """It reads the key's row in place, later and on any thread; see `Trainer.lent`."""
+        return partial(codec.pack, self._header(self._engine.layouts[slot]), self._engine.rows[slot])
 
     def _header(self, layout: Layout) -> bytes:
         if layout not in self._headers:

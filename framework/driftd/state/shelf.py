@@ -14,6 +14,7 @@ from driftd.pipeline.ledger import Entry
 from driftd.pipeline.trainer import Trainer
 from driftd.state import codec
 from driftd.state.keys import KeyCodec
+from driftd.state.store import Change
 
 _MAIN = "main/"
 MAIN_KEYS = f"{_MAIN}key/"
@@ -83,16 +84,16 @@ class Shelf:
                 layout.mount.arrays(row)["seen"][...] = 0.0
             self._engine.add(names[name], layout, row)
 
-    def changes(self, clock: float) -> dict[str, bytes | None]:
+    def changes(self, clock: float) -> dict[str, Change]:
         """What has changed since the last call, which must have been committed by now."""
         trainer, ledger = self.trainer, self.trainer.join.ledger
-        writes: dict[str, bytes | None] = {self._key + key: None for key in self._expire(clock)}
+        writes: dict[str, Change] = {self._key + key: None for key in self._expire(clock)}
         for key in trainer.changed.difference(self._forgotten):
-            writes[self._key + key] = self._codec.encode(self._engine.slots[key])
+            writes[self._key + key] = self._codec.encoder(self._engine.slots[key])
             self._saved[key] = self._saved.pop(key, None)
         for page in ledger.changed:
             writes[f"{self._page}{page}"] = self._encode_page(page) if page in ledger.pages else None
-        trainer.changed.clear()
+        trainer.lent, trainer.changed = trainer.changed, set()
         ledger.changed.clear()
         return writes
 

@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from driftd.errors import DriftdError
-from driftd.state.store import InterruptedRestoreError, Writes
+from driftd.state.store import InterruptedRestoreError, Writes, entries_of
 
 _TABLE = "CREATE TABLE entries (partition INTEGER, name BLOB, value BLOB, PRIMARY KEY (partition, name))"
+_WRITE = "INSERT INTO entries VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value"
 
 
 class SqliteStore:
@@ -88,14 +89,12 @@ class SqliteStore:
             return {name: row[0] for name in names for row in self._database.execute(query, (partition, name.encode()))}
 
     def commit(self, writes: Writes) -> None:
-        rows = [(p, name.encode(), value) for p, entries in writes.items() for name, value in entries.items()]
         with self._guard("write a checkpoint to"), self._database as database:
-            database.executemany(
-                "INSERT INTO entries VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value",
-                (row for row in rows if row[2] is not None),
-            )
-            deleted = (row[:2] for row in rows if row[2] is None)
-            database.executemany("DELETE FROM entries WHERE partition = ? AND name = ?", deleted)
+            for partition, name, value in entries_of(writes):
+                if value is None:
+                    database.execute("DELETE FROM entries WHERE partition = ? AND name = ?", (partition, name.encode()))
+                else:
+                    database.execute(_WRITE, (partition, name.encode(), value))
 
     def release(self, partition: int) -> None:
         pass

@@ -3,8 +3,15 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Protocol
 
-Writes = Mapping[int, Mapping[str, bytes | None]]
-"""Entries by partition and name. None deletes one."""
+Change = bytes | Callable[[], bytes] | None
+"""An entry, or what makes it when its turn comes to be written. None deletes it."""
+Writes = Mapping[int, Mapping[str, Change]]
+
+
+def entries_of(writes: Writes) -> Iterator[tuple[int, str, bytes | None]]:
+    for partition, changes in writes.items():
+        for name, change in changes.items():
+            yield partition, name, change() if callable(change) else change
 
 
 class InterruptedRestoreError(Exception):

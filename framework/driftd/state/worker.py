@@ -132,6 +132,9 @@ class Worker:
         return {number: changes for number, held in self.owned.items() if (changes := held.changes())}
 
     def committed(self, writes: Writes, seconds: float) -> None:
+        for held in self.owned.values():
+            for shelf in held.shelves:
+                shelf.trainer.lent.clear()
         keys = sum(name.startswith(MAIN_KEYS) for entries in writes.values() for name in entries)
         self._registry.announce("on_checkpoint", keys=keys, seconds=seconds)
 
