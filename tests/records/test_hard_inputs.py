@@ -80,6 +80,14 @@ def test_a_lasting_jump(jump, field):
     assert_recovers([{**r, field: r[field] + jump * (n >= 1500)} for n, r in enumerate(CLEAN)], 1500)
 
 
+@pytest.mark.parametrize("run", [20, 300])
+@pytest.mark.parametrize("states", [(0, 1), ("off", "on")])
+def test_a_switch_with_a_huge_effect_is_learned_not_taken_for_jumps(run, states):
+    records = linear_records(6000)
+    records = [{**r, "on": states[n // run % 2], "y": r["y"] + 1000 * (n // run % 2)} for n, r in enumerate(records)]
+    assert errors(records)[4200::run].mean() < 20
+
+
 @pytest.mark.parametrize("blank", [None, float("nan"), "", "NA", "null"])
 @pytest.mark.parametrize("at", [0, 1500])
 def test_a_missing_feature(blank, at):

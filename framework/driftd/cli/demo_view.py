@@ -45,15 +45,15 @@ def _picture(race: Race) -> Panel:
         line = Text(f"{top * (row + 1) / _ROWS:5.2f} ┤" if row % 3 == 2 else "      │", "dim")
         for auto, reactive in stages:
             low, high = (min(max(round((error / top * _ROWS - row) * 8), 0), 8) for error in (auto, reactive))
-            behind = f" on {_REACTIVE}" if high == 8 else ""
-            line.append(_EIGHTHS[low or high], f"not dim {_AUTO}{behind}" if low else f"not dim {_REACTIVE}")
+            shade = "░" if high >= 4 else " "  # unlike the blocks, so that it reads without colour too
+            line.append(_EIGHTHS[low] if low else shade, f"not dim {_AUTO if low else _REACTIVE}")
         lines.append(line)
     lines.append(Text(f"      └{'─' * STAGES}", "dim"))
     if stages:
         auto, reactive = stages[-1]
         figures = (
             "       ",
-            (f"█ reactive {reactive:.2f}", _REACTIVE),
+            (f"░ reactive {reactive:.2f}", _REACTIVE),
             "    ",
             (f"█ auto {auto:.2f}", _AUTO),
         )

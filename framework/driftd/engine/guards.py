@@ -13,7 +13,7 @@ from driftd.engine.structures import FAMILY_END, FAMILY_START, RULE_END, RULE_ST
 _OUTLIER = 10.0
 """A label further than this many spreads from the prediction is cut back."""
 _DIVERGED = 50.0
-"""A track that answers further than this many scales from the labels' center has diverged."""
+"""A track that answers further than this many scales from every label so far has diverged."""
 _YOUNG = 64
 
 
@@ -40,9 +40,9 @@ def read_features(key: Key, values: Array) -> bool:
 @kernel
 def has_diverged(key: Key, scores: Array) -> bool:
     for output in range(len(scores)):
-        center = key.labels.center[output]
-        limit = 1e9 if key.classify else _DIVERGED * key.labels.scale[output] + 1e-9 * abs(center)
-        if not abs(scores[output] - center) <= limit:
+        low, high = key.lowest[output], key.highest[output]
+        margin = 1e9 if key.classify else _DIVERGED * key.labels.scale[output] + high - low + 1e-9 * abs(high)
+        if not low - margin <= scores[output] <= high + margin:
             return True
     return False
 
@@ -94,8 +94,10 @@ def take_in(key: Key, values: Array, usual: bool) -> None:
     # Once the scales have settled, one record in eight is sample enough, beside any value out of
     # reach. The choice follows the golden ratio, which no cycle in the data lines up with.
     sampled = key.clock.labels < 1024 or int(key.clock.labels * 8 * 0.6180339887498949) % 8 == 0
+    explained = False
     for j in range(1, 0 if usual and not sampled else len(values)):
         if (sampled or key.x[j] != values[j]) and key.category[j] < 0 and not math.isnan(values[j]):
+            explained = explained or (key.inputs.epoch[j] > 0 and not key.inputs.scale[j] and key.x[j] != values[j])
             growth = key.inputs.see(j, values[j])
             if growth > 100:  # what was learned on so narrow a range says little about the new one
                 for output in range(len(key.target)):
@@ -104,25 +106,31 @@ def take_in(key: Key, values: Array, usual: bool) -> None:
     if key.classify:
         return
     for output in range(len(key.target)):
-        tame_label(key, output)
-        growth = key.labels.see(output, key.target[output])
+        tame_label(key, output, explained)
+        label = key.target[output]
+        key.lowest[output], key.highest[output] = min(key.lowest[output], label), max(key.highest[output], label)
+        growth = key.labels.see(output, label)
         for track in range(len(key.running_loss) if growth != 1 else 0):
             key.running_loss[track] /= growth ** (2 / len(key.target))
         if not key.clock.labels or (growth < 1e-2 and key.clock.labels < _YOUNG):
             # Either nothing is known yet, or all of it was learned around an early wild label.
             key.noise[output] = key.running_loss[len(key.wiring)] = 0.0
-            key.upheaval = key.clock.labels
+            key.upheaval, key.lowest[output], key.highest[output] = key.clock.labels, label, label
             for track in range(len(key.wiring)):
                 restart(key, track, -1)
                 wipe(key, key.wiring[track, RULE_START], key.wiring[track, RULE_END])
 
 
 @kernel
-def tame_label(key: Key, output: int) -> None:
-    """Cut back an outlier. The third in a row is a new level, and every track jumps to it."""
+def tame_label(key: Key, output: int, explained: bool) -> None:
+    """Cut back an outlier. The third in a row is a new level, and every track jumps to it.
+
+    A label like those seen before is none, nor is one ``explained`` by a feature's first change.
+    """
     expected = key.scores[len(key.wiring), output]
     error, limit = key.target[output] - expected, _OUTLIER * (key.labels.scale[output] + key.noise[output])
-    if abs(error) <= limit or not key.labels.scale[output] or key.clock.labels < 8:
+    familiar = key.lowest[output] - limit <= key.target[output] <= key.highest[output] + limit
+    if abs(error) <= limit or familiar or explained or not key.labels.scale[output] or key.clock.labels < 8:
         key.streak[output] = 0.0
     elif key.streak[output] < 2:
         key.streak[output] += 1

@@ -154,7 +154,7 @@ def read_label(key: Key, label: Array) -> bool:
 
 @kernel
 def score(work: Work, key: Key, i: int, ticket: int) -> None:
-    """Judge the prediction that was made at the time: monitors first, then the tracks' weights."""
+    """Judge the prediction that was made at the time."""
     said, stub, label = work.said[i], work.ticket_stub[ticket], work.labels[i]
     if not stub[LABELS] or not (key.classify or len(key.monitors)):
         return

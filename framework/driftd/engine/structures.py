@@ -43,6 +43,9 @@ class Key:
     last_label = State("targets", fill=float("nan"))
     noise = State("outputs")
     """The mix's running absolute error."""
+    lowest = State("outputs")
+    highest = State("outputs")
+    """The range of the labels that have been believed. Unlike their scale, it never shrinks."""
     streak = State("outputs")
     last_excess = State("outputs")
     """How many labels in a row were outliers, and the error on the latest."""

@@ -27,9 +27,8 @@ class Sender:
         **more: Any,
     ) -> None:
         def report(error: KafkaError | None, message: Message) -> None:
-            if error is not None:
-                self._failure = self._failure or error
-            elif delivered:
+            self._report(error, message)
+            if delivered and error is None:
                 delivered(message)
 
         while True:
