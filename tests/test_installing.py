@@ -41,7 +41,7 @@ def test_a_new_users_first_hour(kafka, tmp_path):
     source, user = tmp_path / "source", Environment(tmp_path)
     shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "__pycache__"))
     subprocess.run(
-        [sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, source],
+        [sys.executable, "-m", "build", "--outdir", tmp_path, source],
         check=True,
         capture_output=True,
     )

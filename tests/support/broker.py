@@ -176,7 +176,12 @@ class Broker:
         config = {**self._config(isolation_level="read_uncommitted"), "group.id": group}
         with contextlib.closing(Consumer(config)) as consumer:
             places = [TopicPartition(topic, number) for number in range(self.partitions(topic))]
-            return [max(place.offset, 0) for place in consumer.committed(places, 30)]
+
+            def ask():
+                with contextlib.suppress(KafkaException):  # a broker that has just started has no coordinator yet
+                    return consumer.committed(places, 10)
+
+            return [max(place.offset, 0) for place in wait_for(ask)]
 
 
 @contextlib.contextmanager

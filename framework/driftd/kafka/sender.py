@@ -36,7 +36,7 @@ class Sender:
                 self.producer.produce(topic, value, key, on_delivery=report, **more)
                 return
             except BufferError:
-                self.producer.poll(0.05)
+                _serve(self.producer.poll, 0.05)
 
     def send_many(self, topic: str, values: list[bytes], keys: Sequence[bytes | None], partitions: list[int]) -> None:
         """Partition -1 is chosen by each key."""
@@ -46,7 +46,7 @@ class Sender:
                 produce(topic, value, key, partition, report)
             except BufferError:
                 self.send(topic, value, key, partition=partition)
-        self.producer.poll(0)
+        _serve(self.producer.poll, 0)
 
     def _report(self, error: KafkaError | None, message: Message) -> None:
         if error is not None:
@@ -54,8 +54,15 @@ class Sender:
 
     def flush(self) -> None:
         """Block until every message has arrived. The producer's own flush does not report failures."""
-        while self.producer.flush(1):
+        while _serve(self.producer.flush, 1):
             pass
         failure, self._failure = self._failure, None
         if failure:
             raise KafkaException(failure)
+
+
+def _serve(call: Callable[[float], int], seconds: float) -> int:
+    try:
+        return call(seconds)
+    except SystemError:  # confluent-kafka loses a fatal error's exception if a delivery report follows it
+        raise KafkaException(KafkaError(KafkaError._FATAL, "the producer has had a fatal error")) from None

@@ -99,5 +99,5 @@ def _call(call: Callable[[float], object]) -> None:
     threading.Thread(target=run, daemon=True).start()
     try:
         outcome.result(_CALL_SECONDS + 5)
-    except TimeoutError:
+    except (TimeoutError, SystemError):
         raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "the coordinator did not answer")) from None

@@ -1,0 +1,98 @@
+"""The built-in plugins, offered through the same hooks as anyone else's."""
+
+from collections.abc import Callable
+
+from driftd import (
+    DriftFamily,
+    Format,
+    Metric,
+    Model,
+    Monitor,
+    Request,
+    StepRule,
+    Validator,
+    Weighter,
+    hookimpl,
+)
+from driftd_plugins.drift_families.acceleration import Acceleration
+from driftd_plugins.drift_families.dynamics import Dynamics
+from driftd_plugins.drift_families.fixed import Fixed
+from driftd_plugins.drift_families.linear import Linear
+from driftd_plugins.drift_families.none import NoDrift
+from driftd_plugins.drift_families.profile import Profile
+from driftd_plugins.drift_families.reversion import Reversion
+from driftd_plugins.drift_families.seasonal import Seasonal
+from driftd_plugins.drift_families.trend import Trend
+from driftd_plugins.evaluators.adwin import Adwin
+from driftd_plugins.evaluators.classification import Accuracy, Kappa, KappaTemporal, LogLoss
+from driftd_plugins.evaluators.conformal import Conformal
+from driftd_plugins.evaluators.folds import Bootstrap, Cross, Split
+from driftd_plugins.evaluators.gain import AnticipationGain
+from driftd_plugins.evaluators.holdout import Holdout
+from driftd_plugins.evaluators.page_hinkley import PageHinkley
+from driftd_plugins.evaluators.regression import R2, Coverage, Mae, RelativeMae, Rmse
+from driftd_plugins.evaluators.regret import Regret
+from driftd_plugins.formats.csv import Csv
+from driftd_plugins.formats.json import Json
+from driftd_plugins.formats.parquet import Parquet
+from driftd_plugins.formats.registered import Avro, JsonSchema, Protobuf
+from driftd_plugins.models.auto import auto, reactive
+from driftd_plugins.models.paper import amgd, gd, ttmp, ttnd
+from driftd_plugins.step_rules.adam import Adam
+from driftd_plugins.step_rules.adversarial import Adversarial
+from driftd_plugins.step_rules.class_means import ClassMeans
+from driftd_plugins.step_rules.gradient import Gradient
+from driftd_plugins.step_rules.ideal import Ideal
+from driftd_plugins.step_rules.jump_kalman import JumpKalman
+from driftd_plugins.step_rules.kalman import Kalman
+from driftd_plugins.step_rules.mirror import Mirror
+from driftd_plugins.step_rules.nlms import Nlms
+from driftd_plugins.weighters.fixed_share import FixedShare
+from driftd_plugins.weighters.hedge import Hedge
+from driftd_plugins.weighters.ml_poly import MlPoly
+
+
+@hookimpl
+def register_step_rules() -> list[type[StepRule]]:
+    return [Gradient, Nlms, Adam, Mirror, Kalman, JumpKalman, ClassMeans, Ideal, Adversarial]
+
+
+@hookimpl
+def register_drift_families() -> list[type[DriftFamily]]:
+    return [NoDrift, Linear, Trend, Acceleration, Seasonal, Profile, Reversion, Dynamics, Fixed]
+
+
+@hookimpl
+def register_weighters() -> list[type[Weighter]]:
+    return [FixedShare, Hedge, MlPoly]
+
+
+@hookimpl
+def register_evaluators() -> list[type[Metric | Monitor | Validator]]:
+    return [
+        *(
+            Mae,
+            Rmse,
+            R2,
+            RelativeMae,
+            Coverage,
+            Accuracy,
+            Kappa,
+            KappaTemporal,
+            LogLoss,
+            AnticipationGain,
+            Regret,
+        ),
+        *(Conformal, Adwin, PageHinkley),
+        *(Holdout, Cross, Split, Bootstrap),
+    ]
+
+
+@hookimpl
+def register_models() -> list[Callable[[Request], Model]]:
+    return [auto, reactive, gd, amgd, ttnd, ttmp]
+
+
+@hookimpl
+def register_formats() -> list[type[Format]]:
+    return [Json, Csv, Parquet, Avro, JsonSchema, Protobuf]
