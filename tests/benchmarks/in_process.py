@@ -33,7 +33,7 @@ def one_by_one(make, count, keys=1):
 def at_once(count, keys=1, features=10, **options):
     x, y, k = arrays(count, keys, features)
     learner = Learner(key="k" if keys > 1 else None, **options)
-    run = partial(learner.predict_learn, x, y, keys=[f"k{key}" for key in k.tolist()] if keys > 1 else None)
+    run = partial(learner.predict_learn, x, y, keys=k if keys > 1 else None)
     run()
     return lambda: count / seconds(run)
 

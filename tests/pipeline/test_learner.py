@@ -18,6 +18,10 @@ def test_dicts_arrays_and_replay_agree():
     a, b, y, t, k = ([record[name] for record in records] for name in "abytk")
     at_once = Learner(key="k", time="t").predict_learn(np.c_[a, b], y, times=t, keys=k)
     np.testing.assert_array_equal(np.array(one_by_one, float), at_once)
+    numbered = np.array([int(key[1:]) for key in k])
+    np.testing.assert_array_equal(
+        Learner(key="k", time="t").predict_learn(np.c_[a, b], y, times=t, keys=numbered), at_once
+    )
     np.testing.assert_array_equal(predicted(replay(records, key="k", time="t")), at_once)
 
 

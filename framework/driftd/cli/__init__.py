@@ -59,4 +59,5 @@ def main() -> None:
     except click.Abort:
         log.error("interrupted")
         status = 1
+    gc.freeze()  # spares the exit a walk over all that numba has built
     sys.exit(status)

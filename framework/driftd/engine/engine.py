@@ -42,18 +42,18 @@ class Engine:
             ticket_scores=np.zeros((1, len(program.tracks) + 1, program.targets)),
             ticket_said=np.zeros((1, SAID, program.targets)),
         )
-        self._room = (-1, -1, -1, -1)
-        self.reserve(0, 0, 0, 0)
+        self._room = (-1, -1, -1)
+        self.reserve(np.zeros((0, 0)), 0, 0)
         self._empty = self.layout((), ())
 
-    def reserve(self, rows: int, columns: int, operations: int, classes: int) -> None:
-        """Make room for a batch. The buffers' contents are then undefined."""
-        room = self._room
-        if rows > room[0] or columns != room[1] or operations > room[2] or classes != room[3]:
-            targets = self.program.targets
-            self._room = (rows, columns, operations, classes)
+    def reserve(self, values: Array, operations: int, classes: int) -> None:
+        """Take a batch's values, which are read in place, and make room for the rest of it."""
+        if values is not self.work.values:
+            self._mount.give(values=values)
+        rows, targets = len(values), self.program.targets
+        if rows > self._room[0] or operations > self._room[1] or classes != self._room[2]:
+            self._room = (rows, operations, classes)
             self._mount.give(
-                values=np.empty((rows, columns)),
                 times=np.empty(rows),
                 stamps=np.zeros(rows),
                 operations=np.empty((operations, 5), np.int64),

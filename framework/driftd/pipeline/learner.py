@@ -1,7 +1,7 @@
 """The Python API: the same pipeline, fed by calls instead of a topic or a file."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,7 @@ class Learner:
             raise UsageError(f"a Learner has no use for {min(unused)}; see driftd.testing.replay")
         self._partition = Partition(Blueprint(self._settings, evaluate=False))
         self._engine, self._schema = self._partition.main.engine, self._partition.schema
+        self._values = np.empty((1, 0))
         self._delayed = any(self._settings.delay) or self._settings.key_expiry is not None
 
     def predict_one(self, x: Mapping[str, Any]) -> Any:
@@ -107,15 +108,13 @@ class Learner:
         labels = (self._codes(labels.ravel()) if settings.classify else labels).reshape(count, len(settings.target))
         names = [f"x{j}" for j in range(matrix.shape[1])] if names is None else names
         places = [self._schema.feature(name, None)[0] for name in names]
-        texts = None if keys is None else _texts(keys.tolist() if isinstance(keys, np.ndarray) else keys)
         predictions = np.empty(labels.shape)
-        for start in range(0, count, _BATCH):
-            rows = slice(start, start + _BATCH)
-            values = matrix[rows]
+        for rows, texts in self._batches(count, keys):
+            values = matrix[rows] if isinstance(rows, slice) else matrix.take(rows, axis=0)
             if places != list(range(len(self._schema.columns))):
                 values = np.full((len(values), len(self._schema.columns)), np.nan)
                 values[:, places] = matrix[rows]
-            batch = Batch(values, labels[rows], clock[rows], texts and texts[rows])
+            batch = Batch(values, labels[rows], clock[rows], texts)
             predictions[rows] = self._partition.process(batch).said[:, PREDICTION]
         if settings.classify:
             codes = np.nan_to_num(predictions[:, 0], nan=-1).astype(int)
@@ -129,6 +128,18 @@ class Learner:
         kind = base.Classifier if self._settings.classify else base.Regressor
         methods = {name: getattr(self, name) for name in ("learn_one", "predict_one", "predict_proba_one")}
         return type("Driftd", (kind,), {**methods, "_multiclass": True})()
+
+    def _batches(self, count: int, keys: Sequence[Any] | None) -> Iterator[tuple[Any, list[str] | None]]:
+        """The rows of each batch, and their keys."""
+        slices = (slice(start, start + _BATCH) for start in range(0, count, _BATCH))
+        if keys is None:
+            return ((rows, None) for rows in slices)
+        texts, codes = _factorised(keys)
+        if self._delayed:
+            return ((rows, texts[codes[rows]].tolist()) for rows in slices)
+        # Keys are independent, and one whose rows come together stays in the processor's cache.
+        order = np.argsort(codes, kind="stable")
+        return ((order[rows], texts[codes[order[rows]]].tolist()) for rows in slices)
 
     def _codes(self, labels: NDArray[Any]) -> Array:
         schema, codes = self._schema, []
@@ -149,17 +160,29 @@ class Learner:
 
     def _call(self, kind: int, slot: int, row: Row) -> None:
         work = self._engine.work
-        self._engine.reserve(1, len(row.values), 1, len(self._schema.classes))
+        if self._values.shape[1] != len(row.values):
+            self._values = np.empty((1, len(row.values)))
+        self._engine.reserve(self._values, 1, len(self._schema.classes))
         work.values[0], work.times[0], work.labels[0] = row.values, row.time, row.label
         work.operations[0] = kind, slot, 0, 0, 1
         self._engine.run(1)
 
 
-def _texts(keys: Sequence[Any]) -> list[str]:
-    try:
-        return list(map(str.strip, keys))
-    except TypeError:
-        return list(map(as_text, keys))
+def _factorised(keys: Sequence[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The distinct keys as text, and each row's position among them."""
+    if (
+        isinstance(keys, np.ndarray)
+        and keys.dtype.kind in "iu"
+        and len(keys)
+        and 0 <= keys.min() <= keys.max() < len(keys)
+    ):
+        texts, codes = list(map(str, range(keys.max() + 1))), keys
+    else:
+        given = keys.tolist() if isinstance(keys, np.ndarray) else keys
+        found: dict[str, int] = {}
+        code_of = {key: found.setdefault(as_text(key), len(found)) for key in dict.fromkeys(given)}
+        texts, codes = list(found), np.fromiter(map(code_of.__getitem__, given), np.int64, len(given))
+    return np.array(texts, object), codes.astype(np.min_scalar_type(len(texts)))
 
 
 def _checked(values: ArrayLike, name: str) -> Array:

@@ -59,16 +59,16 @@ class Trainer:
     def run(self, batch: Batch, stamps: Array, schedule: Schedule) -> Results:
         rows, count, work = len(batch.values), len(schedule.kinds), self.engine.work
         slots = self.slots(schedule.keys if schedule.keys is not None else [""] * min(count, 1))
-        # A key recalled from a history may have brought fields that the batch does not have.
-        self.engine.reserve(rows, len(self.schema.columns), count, len(self.schema.classes))
-        width = batch.values.shape[1]
-        work.values[:rows, :width], work.values[:rows, width:] = batch.values, np.nan
+        values = batch.values
+        if lacking := len(self.schema.columns) - values.shape[1]:  # a key from a history has brought fields
+            values = np.pad(values, ((0, 0), (0, lacking)), constant_values=np.nan)
+        self.engine.reserve(values, count, len(self.schema.classes))
         work.times[:rows], work.stamps[:rows] = batch.times, stamps
         operations, kinds = work.operations[:count], np.asarray(schedule.kinds, np.int8)
         if count:
             work.labels[:count] = schedule.labels
-            for column, values in enumerate((kinds, slots, schedule.rows, schedule.tickets, schedule.repeats)):
-                operations[:, column] = values
+            for column, cells in enumerate((kinds, slots, schedule.rows, schedule.tickets, schedule.repeats)):
+                operations[:, column] = cells
         self.engine.run(count)
 
         said, alarms = work.said[:count], work.alarms[:count]

@@ -37,6 +37,8 @@ class Input(NamedTuple):
         return f"{self.places[bool(self.label_only and self.label_only[index])]} {self.positions[index]}"
 
     def part(self, rows: slice) -> "Input":
+        if rows.start == 0 and rows.stop >= len(self.records):
+            return self
         return Input(self.records[rows], self.positions[rows], self.places, self.label_only[rows])
 
 

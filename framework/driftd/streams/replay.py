@@ -21,7 +21,7 @@ from driftd.streams.sources import RecordingSource, RecordSource, remember
 
 Source = RecordSource | RecordingSource
 
-BATCH = 4096
+BATCH = 8192
 _INTERVAL = 10.0
 
 

@@ -2,7 +2,8 @@ import codecs
 import contextlib
 import functools
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import methodcaller
 from typing import IO, Any
 
 import msgspec
@@ -11,7 +12,7 @@ from driftd import BadRecordError, DriftdError, Format, Messages, Table
 
 Records = Sequence[dict[str, Any] | BadRecordError]
 
-_BLOCK = 1 << 19
+_BLOCK = 1 << 20
 _decode = msgspec.json.Decoder(dict).decode
 
 
@@ -22,7 +23,9 @@ class Json(Format):
     suffixes = (".jsonl", ".ndjson", ".json")
 
     def decode(self, messages: Messages) -> Records:
-        return _objects(messages.values)
+        values = messages.values
+        table = _table(values[0], len(values), lambda decoder: map(decoder.decode, values)) if values else None
+        return table or _objects(values)
 
     def read(self, file: IO[bytes]) -> Iterator[tuple[Sequence[int], Records]]:
         first, rest, oversized = 1, b"", False
@@ -32,7 +35,13 @@ class Json(Format):
             text = rest + block
             # A final \r may be half of a line end, so it waits for the next block.
             cut = (text.rfind(b"\n") + 1 or text.rfind(b"\r", 0, -1) + 1) if block else len(text)
-            lines, rest = text[:cut].splitlines(), text[cut:]
+            rest, opening = text[cut:], text[: text.find(b"\n") + 1]
+            if not oversized and len(text) <= self.most_bytes:
+                rows_of = methodcaller("decode_lines", memoryview(text)[:cut])
+                if table := _table(opening, text.count(b"\n"), rows_of):
+                    yield range(first, first := first + len(table)), table
+                    continue
+            lines = text[:cut].splitlines()
             if lines and (oversized or len(lines[0]) > self.most_bytes):
                 yield [first], [BadRecordError(f"it is larger than {self.most_bytes} bytes")]
                 first, lines, oversized = first + 1, lines[1:], False
@@ -54,13 +63,17 @@ def _opening(block: bytes) -> bytes:
     return block
 
 
+def _table(first: bytes, count: int, rows_of: Callable[[Any], Iterable[Any]]) -> Table | None:
+    """So many records, if all have the fields of the first: decoding to known fields takes half the time."""
+    with contextlib.suppress(ValueError, RecursionError):
+        if 0 < len(names := tuple(_decode(first))) < count:
+            rows = map(msgspec.structs.astuple, rows_of(_decoder_of(names)))
+            table = Table(dict(zip(names, zip(*rows, strict=True), strict=True)))
+            return table if len(table) == count else None
+    return None
+
+
 def _objects(values: Sequence[bytes]) -> Records:
-    with contextlib.suppress(ValueError, RecursionError, IndexError):
-        # Decoding to known fields takes half the time, and fails if any record has others.
-        names = tuple(_decode(values[0]))
-        if 0 < len(names) < len(values) and names == tuple(_decode(values[-1])):
-            rows = map(msgspec.structs.astuple, map(_decoder_of(names), values))
-            return Table(dict(zip(names, zip(*rows, strict=True), strict=True)))
     try:
         return list(map(_decode, values))
     except (ValueError, RecursionError):
@@ -72,7 +85,7 @@ def _decoder_of(names: tuple[str, ...]) -> Any:
     fields = {f"f{n}": name for n, name in enumerate(names)}
     return msgspec.json.Decoder(
         msgspec.defstruct("Row", fields, rename=fields, forbid_unknown_fields=True, gc=False)
-    ).decode
+    )
 
 
 def _object(value: bytes) -> dict[str, Any] | BadRecordError:
