@@ -6,7 +6,7 @@ import signal
 import socket
 
 import pytest
-from confluent_kafka import TopicPartition
+from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import NewPartitions
 
 from driftd.testing import replay
@@ -280,3 +280,18 @@ def test_binary_keys_stay_apart_and_a_huge_message_becomes_a_dead_letter(kafka):
     consume_to_end(kafka, topic, *TTMP, *options)
     assert len({json.loads(message.value())["key"] for message in kafka.read(f"{topic}-out")}) == 300
     assert [message.value() for message in kafka.read(f"{topic}-dead")] == [huge]
+
+
+def test_a_transactional_input_has_gaps_that_are_believed(kafka, tmp_path):
+    topic, records = kafka.topic(), linear_records(50)
+    producer = Producer({"bootstrap.servers": kafka.address, "transactional.id": topic})
+    producer.init_transactions(30)
+    for block in range(5):
+        producer.begin_transaction()
+        for message in as_messages(records[10 * block : 10 * block + 10]):
+            producer.produce(topic, **message)
+        producer.flush()
+        (producer.abort_transaction if block in (0, 4) else producer.commit_transaction)(30)
+    assert consume_to_end(kafka, topic, *TTMP)["metrics"] == replay(records[10:40], model="ttmp").metrics
+    driftd("record", "--topic", topic, "--output", tmp_path / "t.rec", "--brokers", kafka.address)
+    assert replay(tmp_path / "t.rec", model="ttmp").summary["learned"] == 30

@@ -61,7 +61,7 @@ class Load:
         calm = f"{self.topic}-calm"
         summary = consume_to_end(self.kafka, self.topic, *MODEL, "--group", calm, "--output-topic", calm)
         outputs = self.kafka.read(f"{self.topic}-out")
-        assert by_position(outputs) == by_position(self.kafka.read(calm))
+        assert sorted(by_position(outputs).items() ^ by_position(self.kafka.read(calm)).items())[:5] == []
         assert len(outputs) == self.sent if self.mode else len(outputs) >= self.sent
         assert consume_to_end(self.kafka, self.topic, *MODEL) == summary
         assert summary["records"] == self.sent

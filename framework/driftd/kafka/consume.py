@@ -9,7 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from confluent_kafka import OFFSET_END, Consumer, Message, TopicPartition
+from confluent_kafka import Consumer, Message, TopicPartition
 
 from driftd.errors import DriftdError, UsageError
 from driftd.kafka.changelog import Changelog
@@ -208,7 +208,7 @@ class _Loop:
         numbers = sorted(place.partition for place in places)
         if numbers and numbers[-1] >= self._topics[0].partitions:
             self._check_topics()
-        consumer.incremental_assign([TopicPartition(self._job.topic, number, OFFSET_END) for number in numbers])
+        self._intake.accept(numbers)
         self._status.note_rebalance("assigned", numbers)
         if numbers:
             log.info("assigned partitions %s", numbers)
@@ -258,7 +258,7 @@ class _Loop:
 
     def _begin_restores(self, numbers: list[int]) -> None:
         """The loop goes on polling, and working on its other partitions, while these are read."""
-        self._consumer.pause([TopicPartition(self._job.topic, number) for number in numbers])
+        self._intake.hold(numbers)
         among = len({*numbers, *self._worker.owned, *self._restoring})
         for number in numbers:
             cancel = threading.Event()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from driftd.errors import DriftdError
 from driftd.kafka.cluster import Cluster, reason
@@ -50,11 +50,22 @@ class Intake:
         self.missed = 0
         """Offsets that the broker deleted before they were read."""
 
+    def accept(self, numbers: Sequence[int]) -> None:
+        """Take partitions from the group before it is known where to `start` them.
+
+        If the client is still looking this offset up at the time of a seek, it asks again and jumps there.
+        From the beginning there is a way back; a jump to the end would lose records unnoticed.
+        """
+        self.consumers[0].incremental_assign([self._place(0, number, OFFSET_BEGINNING) for number in numbers])
+
+    def hold(self, numbers: Sequence[int]) -> None:
+        self.consumers[0].pause([self._place(0, number) for number in numbers])
+
     def start(self, number: int, cursors: list[Cursor]) -> None:
-        """Begin on a partition. If the first consumer is in a group, it holds the partition paused."""
+        """Begin on a partition. If the first consumer is in a group, the partition is on `hold`."""
         self.cursors[number], self._merges[number] = cursors, Merge(len(cursors))
         for side, cursor in enumerate(cursors):
-            place = TopicPartition(self.topics[side].name, number, cursor.next)
+            place = self._place(side, number, cursor.next)
             if self._bounded and cursor.next >= cursor.end:
                 self._reach_end(side, number)
                 cursor.paused = True
@@ -62,14 +73,14 @@ class Intake:
             if side or self._bounded:
                 self.consumers[side].incremental_assign([place])
             else:
-                self.consumers[0].seek(place)
+                self._seek(0, number)
             self.consumers[side].resume([place])
 
     def stop(self, number: int) -> None:
         if self.cursors.pop(number, None):
             del self._merges[number]
-            for topic, consumer in zip(self.topics[1:], self.consumers[1:], strict=True):
-                consumer.incremental_unassign([TopicPartition(topic.name, number)])
+            for side in range(1, len(self.topics)):
+                self.consumers[side].incremental_unassign([self._place(side, number)])
 
     def is_done(self, number: int) -> bool:
         """Whether all that was there at the start has been handed over."""
@@ -83,8 +94,8 @@ class Intake:
 
     def lag(self, number: int) -> int:
         ends = (
-            consumer.get_watermark_offsets(TopicPartition(topic.name, number), cached=True)[1]
-            for topic, consumer in zip(self.topics, self.consumers, strict=True)
+            consumer.get_watermark_offsets(self._place(side, number), cached=True)[1]
+            for side, consumer in enumerate(self.consumers)
         )
         return sum(max(end - self.handed_over(number, side), 0) for side, end in enumerate(ends))
 
@@ -121,7 +132,7 @@ class Intake:
         for number, group in groups.items():
             events = list(filter(Message.error, group))
             messages = [message for message in group if not message.error()] if events else group
-            if number in self.cursors and (messages := self._unread(self.cursors[number][side], messages)):
+            if number in self.cursors and (messages := self._unread(side, number, messages)):
                 yield number, messages
             for event in events:
                 self._on_event(side, number, event, is_last=event is group[-1])
@@ -132,17 +143,34 @@ class Intake:
             ):
                 self._reach_end(side, number)
 
-    def _unread(self, cursor: Cursor, messages: list[Any]) -> list[Message]:
-        if messages and messages[0].offset() < cursor.next:
-            messages = [message for message in messages if message.offset() >= cursor.next]
-        if messages and self._bounded and messages[-1].offset() >= cursor.end:
-            messages, cursor.next = (
-                [message for message in messages if message.offset() < cursor.end],
-                cursor.end,
-            )
-        elif messages:
+    def _unread(self, side: int, number: int, messages: list[Any]) -> list[Message]:
+        cursor = self.cursors[number][side]
+        if not messages:
+            return messages
+        last = messages[-1].offset()
+        if messages[0].offset() != cursor.next or last != cursor.next + len(messages) - 1:
+            messages = list(_ascending(messages, cursor.next))
+        if messages:
             cursor.next = messages[-1].offset() + 1
+        if last + 1 < cursor.next:  # the client jumped back: see `accept`
+            self._seek(side, number)
+        if self._bounded and cursor.next > cursor.end:
+            messages, cursor.next = [message for message in messages if message.offset() < cursor.end], cursor.end
         return messages
+
+    def _place(self, side: int, number: int, *offset: int) -> TopicPartition:
+        return TopicPartition(self.topics[side].name, number, *offset)
+
+    def _seek(self, side: int, number: int) -> None:
+        consumer, place = self.consumers[side], self._place(side, number, self.cursors[number][side].next)
+        try:
+            consumer.seek(place)
+        except KafkaException as error:
+            if error.args[0].code() != KafkaError._STATE:
+                raise
+            # The client has stopped on an offset that is out of range, and only starts again like this.
+            consumer.incremental_unassign([place])
+            consumer.incremental_assign([place])
 
     def _on_event(self, side: int, number: int, event: Any, is_last: bool) -> None:
         error, topic = event.error(), self.topics[side].name
@@ -156,7 +184,7 @@ class Intake:
             if number in self.cursors:
                 cursor = self.cursors[number][side]
                 cursor.next = self.within_range(topic, number, cursor.next)
-                self.consumers[side].seek(TopicPartition(topic, number, cursor.next))
+                self._seek(side, number)
         else:
             log.warning("topic %s: %s", topic, reason(error))
 
@@ -185,4 +213,11 @@ class Intake:
         cursor, consumer = self.cursors[number][side], self.consumers[side]
         if paused != cursor.paused:
             cursor.paused = paused
-            (consumer.pause if paused else consumer.resume)([TopicPartition(self.topics[side].name, number)])
+            (consumer.pause if paused else consumer.resume)([self._place(side, number)])
+
+
+def _ascending(messages: list[Any], start: int) -> Iterator[Message]:
+    for message in messages:
+        if message.offset() >= start:
+            start = message.offset() + 1
+            yield message

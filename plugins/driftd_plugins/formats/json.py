@@ -83,9 +83,7 @@ def _objects(values: Sequence[bytes]) -> Records:
 @functools.lru_cache(64)
 def _decoder_of(names: tuple[str, ...]) -> Any:
     fields = {f"f{n}": name for n, name in enumerate(names)}
-    return msgspec.json.Decoder(
-        msgspec.defstruct("Row", fields, rename=fields, forbid_unknown_fields=True, gc=False)
-    )
+    return msgspec.json.Decoder(msgspec.defstruct("Row", fields, rename=fields, forbid_unknown_fields=True, gc=False))
 
 
 def _object(value: bytes) -> dict[str, Any] | BadRecordError:
