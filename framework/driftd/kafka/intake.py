@@ -6,7 +6,15 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    OFFSET_INVALID,
+    Consumer,
+    KafkaError,
+    KafkaException,
+    Message,
+    TopicPartition,
+)
 
 from driftd.errors import DriftdError
 from driftd.kafka.cluster import Cluster, reason
@@ -158,8 +166,8 @@ class Intake:
             messages, cursor.next = [message for message in messages if message.offset() < cursor.end], cursor.end
         return messages
 
-    def _place(self, side: int, number: int, *offset: int) -> TopicPartition:
-        return TopicPartition(self.topics[side].name, number, *offset)
+    def _place(self, side: int, number: int, offset: int = OFFSET_INVALID) -> TopicPartition:
+        return TopicPartition(self.topics[side].name, number, offset)
 
     def _seek(self, side: int, number: int) -> None:
         consumer, place = self.consumers[side], self._place(side, number, self.cursors[number][side].next)
