@@ -1,5 +1,7 @@
 """Plugins that diverge, raise, or are ordinary Python."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -105,6 +107,14 @@ def test_a_plain_python_plugin_runs_the_same_loop_interpreted(plugin, caplog):
     (line,) = [message for message in caplog.messages if "interpreted" in message]
     assert "drift-family 'plain'" in line
     np.testing.assert_allclose(predicted(plain), predicted(compiled), rtol=1e-9)
+
+
+def test_a_kernel_that_allocates_loads_from_the_cache_in_a_new_process(plugin, tmp_path):
+    records, options = linear_records(300, drift=0.01), ("--model", "ttmp", "--drift", "arrays", "--json")
+    compiled_here = replay(records, plugin=plugin, model="ttmp", drift="arrays")
+    run = driftd("replay", write_lines(tmp_path / "in.jsonl", records), "--plugin", plugin, *options)
+    assert "compiling" not in run.stderr
+    assert json.loads(run.stdout)["metrics"] == compiled_here.metrics
 
 
 def test_a_plugin_that_does_not_compile_is_reported_only_when_used(plugin, tmp_path):

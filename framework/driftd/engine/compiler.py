@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import importlib
 import inspect
 import logging
 import sys
@@ -13,6 +14,8 @@ from typing import Any
 import numba
 from llvmlite import binding as llvm
 from numba.core import errors
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import overload_method, register_jitable
 
 from driftd.contracts import evaluation, learning
@@ -81,13 +84,23 @@ def _compile(function: Callable[..., Any], signature: Any, allocates: bool) -> A
     # Code that allocates nothing can go without reference counts, which halves a small kernel's time.
     dispatcher = numba.njit(function, error_model="numpy", _nrt=allocates, no_cfunc_wrapper=True)
     try:
-        dispatcher.enable_caching()
+        dispatcher._cache = _LeanCache(function)
     except RuntimeError:
         _say_once("found no folder to cache compiled code in: set NUMBA_CACHE_DIR to start faster")
     with numba.core.event.install_listener("numba:run_pass", _Announcer()), _short_loops():
         dispatcher.compile(signature)
     _compiled.append(dispatcher)
     return dispatcher.overloads[signature.args]
+
+
+class _LeanCache(FunctionCache):  # type: ignore[misc]
+    """Loads without first importing all that numba could compile, which is a third of a warm start."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # The symbols that machine code may refer to come from these two.
+        rtsys.initialize(context)
+        importlib.import_module("numba.cpython.hashing")
+        return self._load_overload(signature, context)
 
 
 @contextlib.contextmanager
