@@ -95,26 +95,27 @@ class Learner:
             if (argument is None) != (getattr(settings, option) is None):
                 raise UsageError(f"the argument {option}s and the option {option} go together")
         count = len(matrix)
-        clock = np.full(count, np.nan) if times is None else _checked(times, "times")
+        clock = None if times is None else _checked(times, "times")
         labels = np.asarray(y, object) if settings.classify else _checked(y, "y")
         if (
             labels.size != count * len(settings.target)
-            or clock.shape != (count,)
+            or (clock is not None and clock.shape != (count,))
             or (keys is not None and len(keys) != count)
         ):
             raise BadRecordError(f"y, times and keys must each have an entry for each of the {count} rows of x")
-        if times is not None and np.isnan(clock).any():
+        if clock is not None and np.isnan(clock).any():
             raise BadRecordError(f"times[{np.isnan(clock).argmax()}] is missing")
         labels = (self._codes(labels.ravel()) if settings.classify else labels).reshape(count, len(settings.target))
         names = [f"x{j}" for j in range(matrix.shape[1])] if names is None else names
         places = [self._schema.feature(name, None)[0] for name in names]
         predictions = np.empty(labels.shape)
         for rows, texts in self._batches(count, keys):
-            values = matrix[rows] if isinstance(rows, slice) else matrix.take(rows, axis=0)
+            values = given = _taken(matrix, rows)
             if places != list(range(len(self._schema.columns))):
-                values = np.full((len(values), len(self._schema.columns)), np.nan)
-                values[:, places] = matrix[rows]
-            batch = Batch(values, labels[rows], clock[rows], texts)
+                values = np.full((len(given), len(self._schema.columns)), np.nan)
+                values[:, places] = given
+            moments = np.full(len(values), np.nan) if clock is None else _taken(clock, rows)
+            batch = Batch(values, _taken(labels, rows), moments, texts)
             predictions[rows] = self._partition.process(batch).said[:, PREDICTION]
         if settings.classify:
             codes = np.nan_to_num(predictions[:, 0], nan=-1).astype(int)
@@ -139,7 +140,8 @@ class Learner:
             return ((rows, texts[codes[rows]].tolist()) for rows in slices)
         # Keys are independent, and one whose rows come together stays in the processor's cache.
         order = np.argsort(codes, kind="stable")
-        return ((order[rows], texts[codes[order[rows]]].tolist()) for rows in slices)
+        grouped = texts.repeat(np.bincount(codes, minlength=len(texts)))
+        return ((order[rows], grouped[rows].tolist()) for rows in slices)
 
     def _codes(self, labels: NDArray[Any]) -> Array:
         schema, codes = self._schema, []
@@ -166,6 +168,10 @@ class Learner:
         work.values[0], work.times[0], work.labels[0] = row.values, row.time, row.label
         work.operations[0] = kind, slot, 0, 0, 1
         self._engine.run(1)
+
+
+def _taken(array: Array, rows: slice | NDArray[np.intp]) -> Array:
+    return array[rows] if isinstance(rows, slice) else array.take(rows, axis=0)  # faster than indexing
 
 
 def _factorised(keys: Sequence[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
