@@ -141,7 +141,8 @@ def _import_file(path: Path) -> object:
             raise ImportError("it is not a .py file")
         sys.modules[name] = importlib.util.module_from_spec(spec)
         try:
-            spec.loader.exec_module(sys.modules[name])
+            # Not through the loader, whose cached bytecode misses an edit made within the same second.
+            exec(compile(path.read_bytes(), path, "exec"), vars(sys.modules[name]))
         except Exception:
             del sys.modules[name]
             raise
