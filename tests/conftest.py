@@ -19,6 +19,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest test goes first, so that it does not run alone at the end."""
+    items.sort(key=lambda item: item.name != "test_a_new_users_first_hour")
+
+
 def require(condition, reason):
     """In CI, a test that would be skipped fails."""
     if not condition:

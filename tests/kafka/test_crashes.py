@@ -70,9 +70,11 @@ class Load:
 @MODES
 def test_twenty_kills(kafka, start_worker, mode):
     load, rng = Load(kafka, start_worker, mode), random.Random(1)
-    for _ in range(20):
+    for life in range(20):
         worker = load.start()
         worker.wait_for_log("assigned" if rng.random() < 0.15 else "partition 3 starts")
+        if life % 7 == 3:  # however slow the machine, later workers have something to restore
+            load.wait_for_progress()
         time.sleep(rng.uniform(0, 0.9))
         worker.kill()
     assert all(load.committed())
