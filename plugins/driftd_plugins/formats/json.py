@@ -3,6 +3,7 @@ import contextlib
 import functools
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from operator import methodcaller
 from typing import IO, Any
 
@@ -12,7 +13,7 @@ from driftd import BadRecordError, DriftdError, Format, Messages, Table
 
 Records = Sequence[dict[str, Any] | BadRecordError]
 
-_BLOCK = 1 << 20
+_BLOCK = 1 << 19
 _decode = msgspec.json.Decoder(dict).decode
 
 
@@ -67,8 +68,8 @@ def _table(first: bytes, count: int, rows_of: Callable[[Any], Iterable[Any]]) ->
     """So many records, if all have the fields of the first: decoding to known fields takes half the time."""
     with contextlib.suppress(ValueError, RecursionError):
         if 0 < len(names := tuple(_decode(first))) < count:
-            rows = map(msgspec.structs.astuple, rows_of(_decoder_of(names)))
-            table = Table(dict(zip(names, zip(*rows, strict=True), strict=True)))
+            cells = list(chain.from_iterable(map(msgspec.structs.astuple, rows_of(_decoder_of(names)))))
+            table = Table({name: cells[n :: len(names)] for n, name in enumerate(names)})
             return table if len(table) == count else None
     return None
 
