@@ -22,6 +22,8 @@ from driftd.state.store import InterruptedRestoreError, Writes, entries_of
 log = logging.getLogger("driftd")
 
 _CHUNK = 900_000
+_BURST = 2 << 20
+"""A checkpoint waits for the broker after so many bytes, or it would crowd out the predictions."""
 _SECONDS = 60
 _CACHED_BYTES = 2 << 30
 """A restore keeps so much in memory, and fetches the other entries one by one."""
@@ -138,9 +140,13 @@ class Changelog:
 
     def commit(self, writes: Writes) -> None:
         arrived: dict[tuple[int, str], list[int]] = {}
+        unflushed = 0
         with self.transactions.sending() as sender:
             for partition, name, data in entries_of(writes):
                 self._send(sender, partition, name, data or b"", arrived.setdefault((partition, name), []))
+                if (unflushed := unflushed + len(data or b"")) > _BURST:
+                    sender.flush()
+                    unflushed = 0
         self.transactions.commit()
         for (partition, name), offsets in arrived.items():
             self._places[partition][name] = offsets
