@@ -6,7 +6,7 @@ import numpy as np
 
 NAMES = [f"x{j}" for j in range(10)]
 KEYS = (1, 10_000)
-ROUNDS = 3
+ROUNDS = 5
 
 
 def arrays(count, keys=1, features=10, seed=0):

@@ -41,12 +41,12 @@ def at_once(count, keys=1, features=10, **options):
 def batch(folder):
     for keys in KEYS:
         ours = {"ttmp": at_once(2_000_000, keys, model="ttmp"), "auto": at_once(300_000, keys)}
-        show(f"{keys} keys", medians({"river": one_by_one(river, 60_000, keys), **ours}, 5))
+        show(f"{keys} keys", medians({"river": one_by_one(river, 60_000, keys), **ours}))
 
 
 def single(folder):
     makers = {"river": river, "ttmp": partial(Learner, model="ttmp"), "auto": Learner}
-    show("1 key", medians({name: one_by_one(make, 30_000) for name, make in makers.items()}, 5))
+    show("1 key", medians({name: one_by_one(make, 30_000) for name, make in makers.items()}))
 
 
 def plugin(folder):
