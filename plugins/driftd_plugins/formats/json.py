@@ -13,7 +13,8 @@ from driftd import BadRecordError, DriftdError, Format, Messages, Table
 
 Records = Sequence[dict[str, Any] | BadRecordError]
 
-_BLOCK = 1 << 19
+_BLOCK = 1 << 18
+"""The objects of a larger block overflow the processor's cache; a smaller one costs too many calls."""
 _decode = msgspec.json.Decoder(dict).decode
 
 
