@@ -89,8 +89,10 @@ class SqliteStore:
             return {name: row[0] for name in names for row in self._database.execute(query, (partition, name.encode()))}
 
     def commit(self, writes: Writes) -> None:
+        # Out of order, the index's pages leave SQLite's cache and are written again and again.
+        in_order = {partition: dict(sorted(changes.items())) for partition, changes in writes.items()}
         with self._guard("write a checkpoint to"), self._database as database:
-            for partition, name, value in entries_of(writes):
+            for partition, name, value in entries_of(in_order):
                 if value is None:
                     database.execute("DELETE FROM entries WHERE partition = ? AND name = ?", (partition, name.encode()))
                 else:
