@@ -1,6 +1,7 @@
 import contextlib
 import time
 
+import pytest
 from confluent_kafka import Producer, TopicPartition
 
 from driftd.kafka.cluster import Cluster
@@ -45,9 +46,13 @@ def test_a_slow_answer_about_the_first_offset_neither_skips_nor_repeats_records(
     slow.close()
 
 
-def test_records_that_age_out_under_a_running_reader_are_counted(kafka):
+@pytest.mark.parametrize("client_jumps", [False, True])
+def test_records_that_age_out_under_a_running_reader_are_counted(kafka, client_jumps):
     topic = kafka.topic()
     kafka.send(topic, [{"value": b"x"}] * 100)
     next(iter(kafka.admin.delete_records([TopicPartition(topic, 0, 60)]).values())).result()
     with started(kafka.address, topic, 10) as intake:
+        if client_jumps:  # as when its first lookup of the beginning is answered after the seek
+            intake.consumers[0].incremental_unassign([TopicPartition(topic, 0)])
+            intake.accept([0])
         assert (read_up_to(intake, 99, []), intake.missed) == (list(range(60, 100)), 50)

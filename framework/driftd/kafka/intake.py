@@ -44,6 +44,7 @@ class Cursor:
     """The end when reading began."""
     at_end: bool = False
     paused: bool = False
+    begun: bool = False
 
 
 class Intake:
@@ -155,7 +156,10 @@ class Intake:
         cursor = self.cursors[number][side]
         if not messages:
             return messages
-        last = messages[-1].offset()
+        if not cursor.begun and messages[0].offset() > cursor.next:
+            # The client may have jumped to the beginning, over offsets that have aged out: see `accept`.
+            cursor.next = self.within_range(self.topics[side].name, number, cursor.next)
+        cursor.begun, last = True, messages[-1].offset()
         if messages[0].offset() != cursor.next or last != cursor.next + len(messages) - 1:
             messages = list(_ascending(messages, cursor.next))
         if messages:
