@@ -159,7 +159,8 @@ def test_a_damaged_checkpoint_is_reported_and_left_alone(tmp_path, damage):
             database.execute("DELETE FROM entries WHERE name = ?", [b"main/key/k1"])
         database.close()
     else:
-        flipped = data.replace(b"track 3 rule", b"track 3 mule", 1)
+        flipped = bytearray(data)
+        flipped[data.index(b"main/key/k1DRFD") + 100] ^= 1
         file.write_bytes(
             {
                 "cut": data[: len(data) // 2],

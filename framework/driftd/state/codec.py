@@ -1,9 +1,11 @@
 """The bytes of one checkpoint entry: a versioned, checksummed header and plain arrays.
 
-    "DRFD" | version, u16 | CRC-32 of all that follows, u32 | header length, u32 | header | arrays
+    "DRFD" | version, u16 | CRC-32 of all that follows, u32 | body length, u32 | the body as one LZ4 block
+    body: header length, u32 | header | arrays
 
 Numbers are little-endian. The header is a MessagePack map. Its "arrays" lists a section, a name and
-a shape for each float64 array, in the order in which they follow.
+a shape for each float64 array, in the order in which they follow. Windows that have yet to fill are
+zeros, so a young key, the commonest kind among many, compresses best.
 """
 
 import math
@@ -12,6 +14,7 @@ import zlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import lz4.block
 import msgspec
 import numpy as np
 
@@ -36,8 +39,8 @@ def header(fields: Mapping[str, Any], shapes: Iterable[tuple[str, str, tuple[int
 
 
 def pack(head: bytes, cells: Array) -> bytes:
-    data = cells.astype("<f8", copy=False).data
-    return b"".join((_START.pack(_MAGIC, VERSION, zlib.crc32(data, zlib.crc32(head))), head, data))
+    rest: bytes = lz4.block.compress(head + cells.astype("<f8", copy=False).data)
+    return _START.pack(_MAGIC, VERSION, zlib.crc32(rest)) + rest
 
 
 def encode(fields: Mapping[str, Any], sections: Sections) -> bytes:
@@ -53,10 +56,11 @@ def unpack(data: bytes) -> tuple[bytes, Array]:
     _, version, checksum = _START.unpack_from(data)
     if version != VERSION:
         raise CorruptError(f"it has format version {version}, and this driftd reads only up to {VERSION}")
-    if zlib.crc32(memoryview(data)[_START.size :]) != checksum:
+    if zlib.crc32(rest := data[_START.size :]) != checksum:
         raise CorruptError("its checksum is wrong")
-    end = _START.size + 4 + struct.unpack_from("<I", data, _START.size)[0]
-    return data[_START.size : end], np.frombuffer(data, "<f8", offset=end).astype(np.float64)
+    body = lz4.block.decompress(rest)
+    end = 4 + struct.unpack_from("<I", body)[0]
+    return body[:end], np.frombuffer(body, "<f8", offset=end).astype(np.float64)
 
 
 def split(head: bytes, cells: Array) -> tuple[dict[str, Any], Sections]:

@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -21,9 +21,10 @@ class KeyCodec:
         self._headers: weakref.WeakKeyDictionary[Layout, bytes] = weakref.WeakKeyDictionary()
         self._layouts: weakref.WeakValueDictionary[bytes, Layout] = weakref.WeakValueDictionary()
 
-    def encoder(self, slot: int) -> Callable[[], bytes]:
-        """It reads the key's row in place, later and on any thread; see `Trainer.lent`."""
-        return partial(codec.pack, self._header(self._engine.layouts[slot]), self._engine.rows[slot])
+    def encoders(self, slots: Iterable[int]) -> list[Callable[[], bytes]]:
+        """Each reads its key's row in place, later and on any thread; see `Trainer.lent`."""
+        header, layouts, rows = cache(self._header), self._engine.layouts, self._engine.rows
+        return [partial(codec.pack, header(layouts[slot]), rows[slot]) for slot in slots]
 
     def _header(self, layout: Layout) -> bytes:
         if layout not in self._headers:

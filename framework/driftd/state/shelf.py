@@ -88,8 +88,11 @@ class Shelf:
         """What has changed since the last call, which must have been committed by now."""
         trainer, ledger = self.trainer, self.trainer.join.ledger
         writes: dict[str, Change] = {self._key + key: None for key in self._expire(clock)}
-        for key in trainer.changed.difference(self._forgotten):
-            writes[self._key + key] = self._codec.encoder(self._engine.slots[key])
+        # In the order of their slots, which is that of memory, many keys cost no more each than few.
+        slots = sorted(map(self._engine.slots.__getitem__, trainer.changed.difference(self._forgotten)))
+        for slot, encoder in zip(slots, self._codec.encoders(slots), strict=True):
+            key = self._engine.names[slot]
+            writes[self._key + key] = encoder
             self._saved[key] = self._saved.pop(key, None)
         for page in ledger.changed:
             writes[f"{self._page}{page}"] = self._encode_page(page) if page in ledger.pages else None
