@@ -3,7 +3,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import accuracy, in_process, on_kafka, processes
+from benchmarks import accuracy, checkpoints, in_process, on_kafka, processes
 
 BENCHMARKS = {
     "batch": in_process.batch,
@@ -15,7 +15,7 @@ BENCHMARKS = {
     "memory": processes.memory,
     "consume": on_kafka.consume,
     "latency": on_kafka.latency,
-    "state": on_kafka.state,
+    "state": checkpoints.state,
     "accuracy": accuracy.accuracy,
 }
 

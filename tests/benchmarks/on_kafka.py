@@ -6,7 +6,6 @@ import subprocess
 import sys
 import threading
 import time
-import uuid
 from functools import partial
 
 import numpy as np
@@ -111,37 +110,3 @@ def round_trips(kafka, topic, out, records):
             message = consumer.poll(30)
             delays.append((time.monotonic_ns() - json.loads(message.value())["id"]) / 1e6)
     return delays
-
-
-def state(folder):
-    """One checkpoint of every key, and one restore, with ttmp."""
-    with running() as kafka:
-        topics = {keys: one_record_a_key(kafka, keys) for keys in (10_000, 100_000)}
-        cases = [(keys, store) for store in ("changelog", "sqlite") for keys in topics]
-        runs = [[save_and_restore(kafka, topics[case[0]], folder, *case) for case in cases] for _ in range(3)]
-    for (keys, store), (saving, restoring, used) in zip(cases, np.median(runs, axis=0), strict=True):
-        print(f"{keys} keys, {store}: checkpoint {saving:.2f} s, restore {restoring:.2f} s, {used / 1e6:.0f} MB")
-
-
-def one_record_a_key(kafka, keys):
-    topic = kafka.topic(4)
-    values = (b'{"k":"k%d",%s' % (n, value.split(b",", 1)[1]) for n, (_, value) in enumerate(messages(keys, 1)))
-    kafka.send(topic, ({"value": value, "partition": n % 4} for n, value in enumerate(values)))
-    return topic
-
-
-def save_and_restore(kafka, topic, folder, keys, store):
-    group = uuid.uuid4().hex
-    options = ["--key", "k", "--model", "ttmp", "--group", group, "--max-keys", 2 * keys]
-    options += ["--checkpoint-interval", 5 + keys / 10_000] + ["--state-dir", folder / group] * (store == "sqlite")
-    saving, _ = measured(kafka, topic, folder, options, keys, "checkpoint")
-    return saving, *measured(kafka, topic, folder, options, keys, "restore")
-
-
-def measured(kafka, topic, folder, options, keys, what):
-    worker = Worker(kafka, topic, folder / "log", *options)
-    try:
-        wait_for(lambda: worker.total("driftd_keys") == keys and worker.total(f"driftd_{what}_duration_seconds_count"))
-        return worker.total(f"driftd_{what}_duration_seconds_sum"), worker.total("process_resident_memory_bytes")
-    finally:
-        worker.stop()
