@@ -25,6 +25,14 @@ def test_dicts_arrays_and_replay_agree():
     np.testing.assert_array_equal(predicted(replay(records, key="k", time="t")), at_once)
 
 
+def test_keys_that_straddle_batches_learn_as_they_would_alone():
+    rng = np.random.default_rng(0)
+    x, y, keys = rng.normal(size=(40_000, 2)), rng.normal(size=40_000), rng.choice([0, 2, 7], 40_000)
+    together = Learner(model="ttmp", key="k").predict_learn(x, y, keys=keys)
+    for rows in (keys == key for key in (0, 2, 7)):
+        np.testing.assert_array_equal(together[rows], Learner(model="ttmp").predict_learn(x[rows], y[rows]))
+
+
 def test_classes_come_back_as_they_were_given():
     learner = Learner(task="classification")
     assert (learner.predict_one({"x": 0}), learner.predict_proba_one({"x": 0})) == (None, {})

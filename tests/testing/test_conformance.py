@@ -62,3 +62,19 @@ def test_each_rule_catches_a_plugin_that_breaks_it(tmp_path, rule):
     )
     with pytest.raises(AssertionError, match=f"\n{rule}: "):
         check_plugin("broken", plugin=[tmp_path / "broken.py"])
+
+
+def test_a_family_that_reads_more_than_it_says_is_caught(tmp_path):
+    source = TEMPLATE.format(mark="", observe="self.velocity = proxy.after - proxy.before", move="pass")
+    (tmp_path / "broken.py").write_text(source.replace("seen = []", "before_only = True"))
+    with pytest.raises(AssertionError, match="velocity is not finite"):
+        check_plugin("broken", plugin=[tmp_path / "broken.py"])
+
+
+def test_a_kernel_uses_arrays_as_numpy_does(tmp_path):
+    """The loop passes only addresses and shapes, and its own code has no negative indices."""
+    observe = "self.three = 2; self.velocity = proxy.surprise[::-1].T.copy().T / (self.three[1] + proxy.scale[-1])"
+    move = "theta[:, ::2] += self.velocity[:, ::2] * theta.size / (theta.strides[0] + np.abs(theta).sum())"
+    source = TEMPLATE.format(mark="@kernel", observe=observe, move=move)
+    (tmp_path / "fine.py").write_text(source.replace("import random", "import numpy as np"))
+    assert check_plugin("broken", plugin=[tmp_path / "fine.py"]) is None

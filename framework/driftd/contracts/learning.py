@@ -81,6 +81,8 @@ class DriftFamily(Plugin):
     methods = ("observe", "move")
     drifts: ClassVar[bool] = True
     """False for a family that never moves θ: its tracks count as reactive."""
+    before_only: ClassVar[bool] = False
+    """True saves time if `observe` never reads ``previous``, ``after`` or ``surprise``, which may then be NaN."""
 
     def observe(self, proxy: Proxy, span: Span) -> None:
         """Learn from one step of the proxy. Afterwards, `move` starts from ``span.end``."""

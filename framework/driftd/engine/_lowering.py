@@ -1,11 +1,13 @@
 # mypy: disable-error-code="attr-defined, misc, no-untyped-def, no-untyped-call, untyped-decorator"
-"""Teaches numba to read a frame (see `frames`) and to call a plugin through its table."""
+"""Teaches numba to read a frame (see `frames`)."""
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, imputils, types
+from numba.core import cgutils, types
+from numba.core.typing.context import BaseContext
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import (
     NativeValue,
@@ -21,9 +23,9 @@ from numba.extending import (
 from numba.np.arrayobj import make_array, populate_array
 
 from driftd.contracts.plugin import Plugin, Shape
-from driftd.engine.frames import FIELD_SIZE, FIELDS, METHODS, RAISED, SHAPE, Field, copy_cells, fields, prefetch
+from driftd.engine.frames import FIELD_SIZE, FIELDS, SHAPE, Field, copy_cells, fields, prefetch
 
-_WORD, _DOUBLE = ir.IntType(64), ir.DoubleType()
+WORD, _DOUBLE = ir.IntType(64), ir.DoubleType()
 
 
 Known = tuple[tuple[str, int], ...]
@@ -78,7 +80,7 @@ class _TwoAddresses(models.StructModel):
 @register_model(ChoiceType)
 class _Position(models.PrimitiveModel):
     def __init__(self, manager, kind):
-        super().__init__(manager, kind, _WORD)
+        super().__init__(manager, kind, WORD)
 
 
 def _type_of(frame: FrameType, field: Field) -> Any:
@@ -105,12 +107,22 @@ class _Fields(AttributeTemplate):
         return _type_of(frame, field) if field else None
 
 
-def _word(builder, address, index):
+def table_word(builder, address, index):
     """Load from a table. Tables are constant during a call, which lets LLVM hoist the load."""
-    index = _WORD(index) if isinstance(index, int) else index
-    word = builder.load(builder.gep(builder.inttoptr(address, _WORD.as_pointer()), [index]))
+    index = WORD(index) if isinstance(index, int) else index
+    word = builder.load(builder.gep(builder.inttoptr(address, WORD.as_pointer()), [index]))
     word.set_metadata("invariant.load", builder.module.add_metadata([]))
     return word
+
+
+def array_at(context, builder, kind, pointer, shape):
+    """A contiguous array over cells that something else owns."""
+    strides = [WORD(8)]
+    for size in reversed(shape[1:]):
+        strides.insert(0, builder.mul(strides[0], size))
+    array = make_array(kind)(context, builder)
+    populate_array(array, data=pointer, shape=shape, strides=strides, itemsize=WORD(8), meminfo=None)
+    return array._getvalue()
 
 
 def _pair(context, builder, kind, data, table):
@@ -120,9 +132,9 @@ def _pair(context, builder, kind, data, table):
 
 
 def _part(context, builder, kind, data, pairs, index):
-    first = builder.mul(index, _WORD(2))
-    data = builder.add(data, _word(builder, pairs, first))
-    return _pair(context, builder, kind, data, _word(builder, pairs, builder.add(first, _WORD(1))))
+    first = builder.mul(index, WORD(2))
+    data = builder.add(data, table_word(builder, pairs, first))
+    return _pair(context, builder, kind, data, table_word(builder, pairs, builder.add(first, WORD(1))))
 
 
 def _locate(builder, frame_type, frame, name):
@@ -130,8 +142,8 @@ def _locate(builder, frame_type, frame, name):
     data, table = cgutils.unpack_tuple(builder, frame, 2)
     field = fields(frame_type.cls)[name]
     at = FIELDS + FIELD_SIZE * list(fields(frame_type.cls)).index(name)
-    word = _word(builder, table, at)
-    return field, at, builder.add(data, builder.mul(word, _WORD(8))) if field.kind == "stored" else word
+    word = table_word(builder, table, at)
+    return field, at, builder.add(data, builder.mul(word, WORD(8))) if field.kind == "stored" else word
 
 
 @lower_getattr_generic(FrameType)
@@ -143,16 +155,11 @@ def _get(context, builder, frame_type, frame, name):
         # Arrays that read a dimension from the same word let LLVM keep it in one register.
         common = {dimension: SHAPE + index for index, dimension in enumerate(Shape._fields)}
         shape = [
-            _WORD(known[size]) if size in known else _word(builder, table, common.get(size, at + 1 + axis))
+            WORD(known[size]) if size in known else table_word(builder, table, common.get(size, at + 1 + axis))
             for axis, size in enumerate(field.detail)
         ]
-        strides = [_WORD(8)]
-        for size in reversed(shape[1:]):
-            strides.insert(0, builder.mul(strides[0], size))
-        array = make_array(kind)(context, builder)
-        pointer = builder.inttoptr(word, array.data.type)
-        populate_array(array, data=pointer, shape=shape, strides=strides, itemsize=_WORD(8), meminfo=None)
-        return array._getvalue()
+        pointer = builder.inttoptr(word, context.get_data_type(kind.dtype).as_pointer())
+        return array_at(context, builder, kind, pointer, shape)
     if name in known and not issubclass(frame_type.cls, Plugin):
         return context.get_constant(kind, known[name])
     match field.kind:
@@ -161,12 +168,24 @@ def _get(context, builder, frame_type, frame, name):
         case "float":
             return builder.bitcast(word, _DOUBLE)
         case "bool":
-            return builder.icmp_signed("!=", word, _WORD(0))
+            return builder.icmp_signed("!=", word, WORD(0))
         case "part":
-            return _part(context, builder, kind, data, word, _WORD(0))
+            return _part(context, builder, kind, data, word, WORD(0))
         case "parts":
-            return _pair(context, builder, kind, data, builder.add(table, _WORD(8 * at)))
+            return _pair(context, builder, kind, data, builder.add(table, WORD(8 * at)))
     return word
+
+
+def assignments() -> Callable[..., Any]:
+    """Stands in for `BaseContext.resolve_setattr`, which lets an array be set only to one of its own type."""
+    resolve = BaseContext.resolve_setattr
+
+    def resolve_broadcast(context, target, name, value):
+        found = resolve(context, target, name, value)
+        spreads = found and isinstance(target, FrameType) and isinstance(found.args[1], types.Array)
+        return types.none(target, types.unliteral(value)) if spreads else found
+
+    return resolve_broadcast
 
 
 def _assign(target, value):
@@ -191,7 +210,7 @@ def _set(context, builder, signature, arguments, name):
 def _item(_, parts, index):
     def build(context, builder, signature, arguments):
         data, entry = cgutils.unpack_tuple(builder, arguments[0], 2)
-        return _part(context, builder, parts.item, data, _word(builder, entry, 0), arguments[1])
+        return _part(context, builder, parts.item, data, table_word(builder, entry, 0), arguments[1])
 
     return parts.item(parts, types.int64), build
 
@@ -199,7 +218,7 @@ def _item(_, parts, index):
 @intrinsic
 def _length(_, parts):
     def build(context, builder, signature, arguments):
-        return _word(builder, builder.extract_value(arguments[0], 1), 1)
+        return table_word(builder, builder.extract_value(arguments[0], 1), 1)
 
     return types.int64(parts), build
 
@@ -270,35 +289,4 @@ def accept_address(frame_type: FrameType) -> None:
 
     @unbox(type(frame_type))
     def from_address(kind, value, c):
-        return NativeValue(_pair(c.context, c.builder, kind, _WORD(0), c.pyapi.long_as_longlong(value)))
-
-
-def caller(slot: int, result: Any, parameters: tuple[Any, ...]) -> Any:
-    """A method that calls whatever is in one slot of a plugin's table, and does nothing if it is 0."""
-
-    @intrinsic
-    def call(_, plugin, given):
-        def build(context, builder, signature, arguments):
-            table = builder.extract_value(arguments[0], 1)
-            address = _word(builder, table, METHODS + slot)
-            returned = cgutils.alloca_once_value(builder, context.get_constant_null(result))
-            with builder.if_then(builder.icmp_signed("!=", address, _WORD(0))):
-                kinds = (plugin, *parameters)
-                function_type = context.call_conv.get_function_type(result, kinds)
-                function = builder.inttoptr(address, function_type.as_pointer())
-                values = [arguments[0], *cgutils.unpack_tuple(builder, arguments[1])]
-                status, value = context.call_conv.call_function(builder, function, result, kinds, values)
-                with cgutils.if_unlikely(builder, status.is_error):
-                    flag = builder.gep(builder.inttoptr(table, _WORD.as_pointer()), [_WORD(RAISED)])
-                    builder.store(_WORD(1), flag)
-                    context.call_conv.return_status_propagate(builder, status)
-                builder.store(value, returned)
-            return imputils.impl_ret_untracked(context, builder, result, builder.load(returned))
-
-        return result(plugin, types.BaseTuple.from_types(parameters)), build
-
-    return (
-        lambda plugin, a: call(plugin, (a,)),
-        lambda plugin, a, b: call(plugin, (a, b)),
-        lambda plugin, a, b, c: call(plugin, (a, b, c)),
-    )[len(parameters) - 1]
+        return NativeValue(_pair(c.context, c.builder, kind, WORD(0), c.pyapi.long_as_longlong(value)))

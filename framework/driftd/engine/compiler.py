@@ -15,13 +15,18 @@ import numba
 from llvmlite import binding as llvm
 from numba.core import errors
 from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.lowering import BaseLower
 from numba.core.runtime import rtsys
+from numba.core.typing.context import BaseContext
+from numba.cpython import slicing
 from numba.extending import overload_method, register_jitable
 
 from driftd.contracts import evaluation, learning
 from driftd.contracts.plugin import is_kernel, overridden
 from driftd.engine import frames, loop
-from driftd.engine._lowering import FrameType, Known, accept_address, caller
+from driftd.engine._calling import caller, receiver
+from driftd.engine._lowering import FrameType, Known, accept_address, assignments
 from driftd.engine.structures import Work
 
 types: Any = numba.core.types
@@ -55,14 +60,22 @@ def method_addresses(cls: Any, known: Known) -> tuple[int, ...]:
     for name, method in overridden(cls).items():
         signature = signatures[name].return_type(frame, *signatures[name].args)
         try:
-            try:
-                result = _compile(method, signature, allocates=False)
-            except (errors.NumbaError, RuntimeError):
-                result = _compile(method, signature, allocates=True)
+            result = _compile_method(method, signature)
         except Exception as error:
             raise CompileError(f"{name}() does not compile: {_essence(error)}") from error
         addresses[name] = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
     return tuple(addresses.values())
+
+
+def _compile_method(method: Callable[..., Any], signature: Any) -> Any:
+    with (
+        _replaced(BaseLower, "extract_function_arguments", receiver(method)),
+        _replaced(BaseContext, "resolve_setattr", assignments()),
+    ):
+        try:
+            return _compile(method, signature, allocates=False)
+        except (errors.NumbaError, RuntimeError):
+            return _compile(method, signature, allocates=True)
 
 
 @functools.cache
@@ -70,7 +83,9 @@ def compiled_loop(known: Known) -> Callable[[int, int, int], int]:
     """`loop.run`, taking the address of the work's table."""
     work = _frame_type(Work, known, _expose([loop.__name__]))
     accept_address(work)
-    result = _compile(loop.run, types.int64(work, types.int64, types.int64), allocates=False)
+    # The engine never counts from the end of an array, so it can do without that test on every index.
+    with _replaced(slicing, "fix_index", lambda builder, index, size: index):
+        result = _compile(loop.run, types.int64(work, types.int64, types.int64), allocates=False)
     return result.entry_point  # type: ignore[no-any-return]
 
 
@@ -103,8 +118,7 @@ class _LeanCache(FunctionCache):  # type: ignore[misc]
         return self._load_overload(signature, context)
 
 
-@contextlib.contextmanager
-def _short_loops() -> Iterator[None]:
+def _short_loops() -> contextlib.AbstractContextManager[None]:
     """Our loops are a few turns long. Unrolled and vectorised they run slower, and compile far slower."""
     create = llvm.create_pass_builder
 
@@ -112,11 +126,19 @@ def _short_loops() -> Iterator[None]:
         options.loop_unrolling = options.loop_vectorization = False
         return create(machine, options)
 
-    llvm.create_pass_builder = create_plain
-    try:
-        yield
-    finally:
-        llvm.create_pass_builder = create
+    return _replaced(llvm, "create_pass_builder", create_plain)
+
+
+@contextlib.contextmanager
+def _replaced(owner: object, name: str, function: object) -> Iterator[None]:
+    """numba's lock keeps any other thread from compiling with the replacement."""
+    with global_compiler_lock:
+        original = getattr(owner, name)
+        setattr(owner, name, function)
+        try:
+            yield
+        finally:
+            setattr(owner, name, original)
 
 
 class _Announcer(numba.core.event.Listener):  # type: ignore[misc]
@@ -138,7 +160,7 @@ def _expose(modules: Iterable[str]) -> str:
     numba does not notice when a cached function's callee in another file changes; the digest does.
     """
     seen: set[str] = set()
-    queue = [*modules, FrameType.__module__, frames.__name__]
+    queue = [*modules, FrameType.__module__, caller.__module__, frames.__name__]
     while queue:
         name = queue.pop()
         if name in seen:

@@ -18,7 +18,7 @@ class Layout:
         self.plan = program.plan(len(classes) if program.classify else program.targets, len(features) + 1)
         self.mount = self.plan.key.clone()
         columns, categories = np.array([(-1, -1), *features]).T
-        self.mount.give(column=columns, category=categories, classes=list(classes))
+        self.mount.give(column=columns, category=categories, numeric=bool(categories.max() < 0), classes=list(classes))
         self.address = self.mount.address
         # Categories, and all the features of a raw model, are used as they are.
         self._unscaled = np.flatnonzero((categories >= 0) | program.raw)

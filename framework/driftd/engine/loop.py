@@ -38,56 +38,78 @@ _PREFETCHED = 768
 @kernel
 def run(work: Work, start: int, stop: int) -> int:
     """Carry out operations. Returns ``stop``, or the first whose key must grow or be forgotten."""
-    for i in range(start, stop):
+    i, repeat = start, 0
+    while i < stop:
         kind, ticket = work.operations[i, KIND], work.operations[i, TICKET]
         key = work.keys[work.operations[i, SLOT]]
         if i + 1 < stop and work.operations[i + 1, SLOT] != work.operations[i, SLOT]:
             upcoming = work.keys[work.operations[i + 1, SLOT]].row
             for cell in range(0, min(len(upcoming), _PREFETCHED), 8):
                 prefetch(upcoming, cell)
-        if kind & PREDICT:
-            row = work.operations[i, ROW]
-            fits = gather(key, work.values[row], work.ticket_x[ticket])
-            time = key.records if math.isnan(work.times[row]) else work.times[row]
-            time = key.clock.time if time == math.inf else time
-            if not kind & PEEK:
-                if not fits or (key.records and work.stamps[row] - key.seen > work.expiry):
-                    return i
-                key.seen = work.stamps[row]
-                if not key.records:
-                    key.born = key.seen
-                key.records += 1
-            stub = work.ticket_stub[ticket]
-            stub[TIME], stub[BORN], stub[LABELS] = time, key.born, key.clock.labels
-            stub[FEATURES], stub[OUTPUTS] = len(key.x), len(key.y)
-        elif (
-            not (key.records and work.ticket_stub[ticket, BORN] == key.born)
-            or work.stamps[work.operations[i, ROW]] - key.seen > work.expiry
-        ):
+        if kind & PREDICT and not repeat:
+            if not issue_ticket(work, key, i, ticket):
+                return i
+        elif not repeat and is_forgotten(work, key, i, ticket):
             work.alarms[i] = -1
+            i += 1
             continue
 
         span = key.clock.span(work.ticket_stub[ticket, TIME])
         values = work.ticket_x[ticket, : int(work.ticket_stub[ticket, FEATURES])]
         usual = guards.read_features(key, values)
         tracks.project(key, span)
-        if kind & PREDICT:
-            predict(work, key, i, ticket)
-        if kind & LEARN and not read_label(key, work.labels[i]) and not kind & PEEK:
-            # The new class joins only now, or it would have leaked into the prediction.
-            work.operations[i, KIND] = kind & ~PREDICT
-            return i
-        copy_cells(work.said[i], work.ticket_said[ticket])
-        if kind & LEARN:
-            score(work, key, i, ticket)
-            if not kind & PEEK:
-                learn(work, key, i, values, usual, span)
+        if not repeat:
+            if kind & PREDICT:
+                predict(work, key, i, ticket)
+            if kind & LEARN and not read_label(key, work.labels[i]) and not kind & PEEK:
+                # The new class joins only now, or it would have leaked into the prediction.
+                work.operations[i, KIND] = kind & ~PREDICT
+                return i
+            copy_cells(work.said[i], work.ticket_said[ticket])
+            if kind & LEARN:
+                score(work, key, i, ticket)
+        repeats = work.operations[i, REPEATS] if kind & LEARN and not kind & PEEK else 0
+        if repeats:
+            learn(work, key, i, values, usual, span, not repeat)
+        i, repeat = (i, repeat + 1) if repeat + 1 < repeats else (i + 1, 0)
     return stop
+
+
+@kernel
+def issue_ticket(work: Work, key: Key, i: int, ticket: int) -> bool:
+    """Keep a record's features and time. False if its key must first grow or be forgotten."""
+    row = work.operations[i, ROW]
+    fits = gather(key, work.values[row], work.ticket_x[ticket])
+    time = key.records if math.isnan(work.times[row]) else work.times[row]
+    time = key.clock.time if time == math.inf else time
+    if not work.operations[i, KIND] & PEEK:
+        if not fits or (key.records and work.stamps[row] - key.seen > work.expiry):
+            return False
+        key.seen = work.stamps[row]
+        if not key.records:
+            key.born = key.seen
+        key.records += 1
+    stub = work.ticket_stub[ticket]
+    stub[TIME], stub[BORN], stub[LABELS] = time, key.born, key.clock.labels
+    stub[FEATURES], stub[OUTPUTS] = len(key.x), len(key.y)
+    return True
+
+
+@kernel
+def is_forgotten(work: Work, key: Key, i: int, ticket: int) -> bool:
+    """Whether the key that issued a ticket has expired since."""
+    if not key.records or work.ticket_stub[ticket, BORN] != key.born:
+        return True
+    return bool(work.stamps[work.operations[i, ROW]] - key.seen > work.expiry)
 
 
 @kernel
 def gather(key: Key, row: Array, values: Array) -> bool:
     """Pick the key's features out of a row. False if the row has one that the key lacks."""
+    if key.numeric and len(row) == len(key.x) - 1:  # it has every column
+        for j in range(1, len(key.x)):
+            values[j] = row[key.column[j]]
+        return True
     unused = len(row)
     for j in range(1, len(key.x)):
         value = row[key.column[j]]
@@ -174,27 +196,23 @@ def score(work: Work, key: Key, i: int, ticket: int) -> None:
 
 
 @kernel
-def learn(work: Work, key: Key, i: int, values: Array, usual: bool, span: Span) -> None:
+def learn(work: Work, key: Key, i: int, values: Array, usual: bool, span: Span, first: bool) -> None:
+    """A label that is repeated moves the weights only the ``first`` time."""
     ticket = work.operations[i, TICKET]
     stub = work.ticket_stub[ticket]
-    for repeat in range(work.operations[i, REPEATS]):
-        if repeat:
-            span = key.clock.span(span.end)
-            usual = guards.read_features(key, values)
-            tracks.project(key, span)
-        if not key.raw:
-            guards.restart_diverged(key)
-            guards.take_in(key, values, usual)
-        if key.mix_is_proxy:
-            mixing.mix_parameters(key, key.before)
-        if stub[LABELS] and not repeat:
-            key.clock.delay = key.clock.labels - stub[LABELS]
-            if stub[LABELS] > key.upheaval:
-                mixing.reweigh(key, work.ticket_scores[ticket], int(stub[OUTPUTS]))
-        tracks.step(key, span)
-        if key.mix_is_proxy:
-            mixing.mix_parameters(key, key.theta)
-        tracks.observe(key, span)
-        key.clock.advance(span.end)
-        for target in range(len(key.last_label)):
-            key.last_label[target] = work.labels[i, target]
+    if not key.raw:
+        guards.restart_diverged(key)
+        guards.take_in(key, values, usual)
+    if key.mix_is_proxy:
+        mixing.mix_parameters(key, key.before)
+    if stub[LABELS] and first:
+        key.clock.delay = key.clock.labels - stub[LABELS]
+        if stub[LABELS] > key.upheaval:
+            mixing.reweigh(key, work.ticket_scores[ticket], int(stub[OUTPUTS]))
+    tracks.step(key, span)
+    if key.mix_is_proxy and not key.before_only:
+        mixing.mix_parameters(key, key.theta)
+    tracks.observe(key, span)
+    key.clock.advance(span.end)
+    for target in range(len(key.last_label)):
+        key.last_label[target] = work.labels[i, target]

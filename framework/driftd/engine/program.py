@@ -95,7 +95,7 @@ class Plan:
         key.give(x=np.ones(features), z=np.ones(features), losses=np.zeros(rows))
         key.give(**{name: np.zeros(outputs) for name in ("y", "target", "step_scores")})
         key.give(**{name: np.zeros((rows, outputs, features)) for name in ("previous", "before")})
-        key.give(scores=np.zeros((rows, outputs)), surprise=np.zeros((outputs, features)))
+        key.give(scores=np.zeros((rows, outputs)), surprise=np.full((outputs, features), np.nan))
 
     def _mount(self, name: str, frame: object, **sizes: int) -> Mount:
         shape = self.shape._replace(**sizes)
@@ -123,6 +123,7 @@ class Plan:
             wiring.append((r, proxy, first, len(families), rules[r].start, rules[r].end, start, self.size))
         mix_is_proxy = any(track.proxy == self.shape.tracks for track in self.program.tracks)
         self.key.give(rules=rules, families=families, wiring=wiring, mix_is_proxy=mix_is_proxy)
+        self.key.give(before_only=all(family.frame.before_only for family in families))
 
     def _fresh_row(self) -> Array:
         row = np.zeros(self.size)

@@ -67,12 +67,16 @@ class Key:
     classify = number(bool)
     raw = number(bool)
     mix_is_proxy = number(bool)
+    before_only = number(bool)
+    """True if that holds for every drift family."""
     fresh = floats("cells")
     """The row of a key that has learned nothing."""
     row = whole_row()
     column = ints("features")
     category = ints("features")
     """Each feature's column in the batch and, unless it is a number (-1), the code that sets it."""
+    numeric = number(bool)
+    """True if no feature is a category."""
     classes = ints("classes")
 
     # Scratch space, shared by keys of one shape.

@@ -13,7 +13,8 @@ from driftd.engine.structures import END_FAMILY, FIRST_FAMILY, PROXY, RULE, Key
 def project(key: Key, span: Span) -> None:
     """Fill ``key.before`` with each θ at the record's time, and ``key.scores`` with its answer."""
     x, mix = key.x, len(key.wiring)
-    copy_cells(key.previous, key.theta)
+    if not key.before_only:
+        copy_cells(key.previous, key.theta)
     copy_cells(key.before, key.theta)
     for track in range(mix):
         moved, scores = key.before[track], key.scores[track]
@@ -100,9 +101,11 @@ def observe(key: Key, span: Span) -> None:
         )
         if first == end:
             continue
-        for o in range(surprise.shape[0]):
+        for o in range(0 if key.before_only else surprise.shape[0]):
             for j in range(surprise.shape[1]):
                 surprise[o, j] = (after[p, o, j] - before[track, o, j]) - (previous[p, o, j] - previous[track, o, j])
-        proxy = Proxy(previous[p], before[p], after[p], surprise, key.clock.labels, key.inputs.center, key.inputs.scale)
+        # A surprise that is never filled stays NaN, which gives away a family that reads more than it said.
+        start, finish = (surprise, surprise) if key.before_only else (previous[p], after[p])
+        proxy = Proxy(start, before[p], finish, surprise, key.clock.labels, key.inputs.center, key.inputs.scale)
         for family in range(first, end):
             key.families[family].observe(proxy, span)

@@ -17,7 +17,7 @@ from driftd.records.reader import Row
 from driftd.records.values import LARGEST, as_text
 from driftd.settings import Settings
 
-_BATCH = 8192
+_BATCH = 16384
 
 
 class Learner:
@@ -109,13 +109,13 @@ class Learner:
         names = [f"x{j}" for j in range(matrix.shape[1])] if names is None else names
         places = [self._schema.feature(name, None)[0] for name in names]
         predictions = np.empty(labels.shape)
-        for rows, texts in self._batches(count, keys):
+        for rows, texts, runs in self._batches(count, keys):
             values = given = _taken(matrix, rows)
             if places != list(range(len(self._schema.columns))):
                 values = np.full((len(given), len(self._schema.columns)), np.nan)
                 values[:, places] = given
             moments = np.full(len(values), np.nan) if clock is None else _taken(clock, rows)
-            batch = Batch(values, _taken(labels, rows), moments, texts)
+            batch = Batch(values, _taken(labels, rows), moments, texts, runs=runs)
             predictions[rows] = self._partition.process(batch).said[:, PREDICTION]
         if settings.classify:
             codes = np.nan_to_num(predictions[:, 0], nan=-1).astype(int)
@@ -130,18 +130,18 @@ class Learner:
         methods = {name: getattr(self, name) for name in ("learn_one", "predict_one", "predict_proba_one")}
         return type("Driftd", (kind,), {**methods, "_multiclass": True})()
 
-    def _batches(self, count: int, keys: Sequence[Any] | None) -> Iterator[tuple[Any, list[str] | None]]:
-        """The rows of each batch, and their keys."""
+    def _batches(self, count: int, keys: Sequence[Any] | None) -> Iterator[tuple[Any, list[str] | None, Any]]:
+        """The rows of each batch, with their keys and runs as `Batch` has them."""
         slices = (slice(start, start + _BATCH) for start in range(0, count, _BATCH))
         if keys is None:
-            return ((rows, None) for rows in slices)
+            return ((rows, None, None) for rows in slices)
         texts, codes = _factorised(keys)
         if self._delayed:
-            return ((rows, texts[codes[rows]].tolist()) for rows in slices)
+            return ((rows, texts[codes[rows]].tolist(), None) for rows in slices)
         # Keys are independent, and one whose rows come together stays in the processor's cache.
         order = np.argsort(codes, kind="stable")
-        grouped = texts.repeat(np.bincount(codes, minlength=len(texts)))
-        return ((order[rows], grouped[rows].tolist()) for rows in slices)
+        ordered = np.arange(len(texts), dtype=codes.dtype).repeat(np.bincount(codes, minlength=len(texts)))
+        return ((order[rows], *_runs(texts, ordered[rows])) for rows in slices)
 
     def _codes(self, labels: NDArray[Any]) -> Array:
         schema, codes = self._schema, []
@@ -172,6 +172,11 @@ class Learner:
 
 def _taken(array: Array, rows: slice | NDArray[np.intp]) -> Array:
     return array[rows] if isinstance(rows, slice) else array.take(rows, axis=0)  # faster than indexing
+
+
+def _runs(texts: NDArray[Any], codes: NDArray[Any]) -> tuple[list[str], NDArray[np.intp]]:
+    bounds = np.flatnonzero(np.concatenate([[True], codes[1:] != codes[:-1], [True]]))
+    return texts[codes[bounds[:-1]]].tolist(), np.diff(bounds)
 
 
 def _factorised(keys: Sequence[Any]) -> tuple[NDArray[Any], NDArray[Any]]:

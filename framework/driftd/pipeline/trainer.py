@@ -59,7 +59,7 @@ class Trainer:
     def run(self, batch: Batch, stamps: Array, schedule: Schedule) -> Results:
         rows, count, work = len(batch.values), len(schedule.kinds), self.engine.work
         slots = self.slots(schedule.keys if schedule.keys is not None else [""] * min(count, 1))
-        values = batch.values
+        values, slots = batch.values, slots if batch.runs is None else slots.repeat(batch.runs)
         if lacking := len(self.schema.columns) - values.shape[1]:  # a key from a history has brought fields
             values = np.pad(values, ((0, 0), (0, lacking)), constant_values=np.nan)
         self.engine.reserve(values, count, len(self.schema.classes))
@@ -75,16 +75,18 @@ class Trainer:
         labelled = (kinds & s.LEARN != 0) & (alarms >= 0)
         self.counts["learned"] += int(np.count_nonzero(labelled & np.asarray(schedule.repeats, bool)))
         self.counts["expired"] += int(np.count_nonzero(alarms < 0))
-        scored = labelled & np.asarray(schedule.scored, bool) & bool(self.tallies)
-        if scored.any():
-            scored &= ~np.isnan(said[:, s.PREDICTION, 0])
+        scored, scored_slots = None, slots[:0]
+        if self.tallies:
+            chosen = labelled & np.asarray(schedule.scored, bool) & ~np.isnan(said[:, s.PREDICTION, 0])
+            if chosen.any():
+                scored, scored_slots = self._score(chosen, schedule), operations[_where(chosen), s.SLOT]
         predicted = _where(kinds & s.PREDICT != 0)
         return Results(
             operations[predicted, s.ROW],
             said[predicted],
             work.probabilities[:count][predicted],
-            self._score(scored, schedule) if scored.any() else None,
-            operations[_where(scored), s.SLOT],
+            scored,
+            scored_slots,
             [alarm for i in np.flatnonzero(alarms > 0).tolist() for alarm in self._alarms(i)],
         )
 

@@ -6,6 +6,7 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from driftd.contracts.formats import Record, Table
 from driftd.contracts.plugin import Array
@@ -27,6 +28,8 @@ class Batch:
     rejected: list[tuple[int, str]] = field(default_factory=list)
     label_only: Sequence[bool] = ()
     """Which came on the labels topic; empty if none."""
+    runs: NDArray[np.intp] | None = None
+    """If given, each of ``keys`` stands for so many rows. Only for labels that are learned at once."""
 
     @staticmethod
     def joined(parts: list["Batch"], width: int) -> "Batch":

@@ -12,6 +12,7 @@ class Linear(DriftFamily):
     """
 
     name = "linear"
+    before_only = True
     window: int = 13
 
     path = State("slots", "outputs", "features")
