@@ -11,7 +11,7 @@ import pytest
 
 from driftd import DriftdError
 from driftd.testing import replay
-from support import ROOT, driftd, linear_records
+from support import ROOT, driftd, linear_records, write_lines
 
 RECORDS = [
     {
@@ -152,3 +152,16 @@ def test_python_style_nan_is_missing(tmp_path):
 def test_thousands_separators_and_the_typographic_minus(tmp_path, cells):
     found = run(tmp_path, "a.csv", f"t;y\n1;{cells}\n3;0\n", model="gd", step="ideal:alpha=1", raw=True)
     assert found == ([None, 1234.5, -2.25], [])
+
+
+@pytest.mark.parametrize("odd", [2.0, 2, True, None, "2", 2**53 + 1, 10**400, [1.5], {"a": 1.5}])
+@pytest.mark.parametrize("role", ["key", "id", "time", "categorical", "features"])
+def test_one_odd_value_among_floats_is_read_as_it_would_be_alone(tmp_path, role, odd):
+    records = [{"f": n % 7 + 0.5, "a": n / 3, "y": n / 7} for n in range(40)]
+    records[30]["f"] = odd
+    file, options = write_lines(tmp_path / "a.jsonl", records), {role: "f", "model": "gd", "state_dir": tmp_path / "s"}
+    replay(records[:20], **options)  # columns are read at once only when their fields are known
+    together = replay(file, **options)
+    alone = replay(records, **options | {"state_dir": None}, batch_size=1)
+    assert json.dumps(together.predictions) == json.dumps(alone.predictions[20:])
+    assert together.summary["rejected"] == alone.summary["rejected"]

@@ -11,7 +11,10 @@ Records = Sequence[Record | BadRecordError]
 
 
 class Table(Sequence[Record]):
-    """Records that all have the same fields, as columns of equal length. Far quicker than dicts."""
+    """Records that all have the same fields, as columns of equal length. Far quicker than dicts.
+
+    A column is a list or, quicker still for numbers, an `array.array`.
+    """
 
     def __init__(self, columns: dict[str, Sequence[Any]]) -> None:
         self.columns = columns

@@ -19,14 +19,13 @@ Sums = dict[str, Array]
 def _accumulate(terms: Array, table: Array, position: int, fading: float) -> None:
     """One row at a time, so that the size of a batch cannot change the last bit."""
     window = len(table) - _RING
-    for i in range(len(terms)):
-        slot = _RING + position
-        position = position + 1 if position + 1 < window else 0
-        for k in range(table.shape[1]):
+    for k in range(table.shape[1]):
+        total, faded, slot = table[_TOTAL, k], table[_FADED, k], position
+        for i in range(len(terms)):
             term = terms[i, k] if k < terms.shape[1] and not math.isnan(terms[i, k]) else 0.0
-            table[_TOTAL, k] += term
-            table[_FADED, k] = fading * table[_FADED, k] + term
-            table[slot, k] = term
+            total, faded, table[_RING + slot, k] = total + term, fading * faded + term, term
+            slot = slot + 1 if slot + 1 < window else 0
+        table[_TOTAL, k], table[_FADED, k] = total, faded
 
 
 @functools.cache

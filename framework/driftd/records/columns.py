@@ -5,6 +5,7 @@
 
 import math
 import struct
+from array import array
 from collections.abc import Callable, Sequence
 from operator import itemgetter
 from typing import Any
@@ -60,7 +61,7 @@ class ColumnReader:
                 read = self._codes(cells, schema.class_codes) if settings.classify else self._numbers(cells)
                 batch.labels[:, settings.target.index(name)] = read
             elif place < 0:
-                _require(SCALARS.issuperset(map(type, cells)))
+                _require(name in (settings.key, settings.id, settings.time) or SCALARS.issuperset(map(type, cells)))
             elif (categories := schema.columns[place].categories) is None:
                 batch.values[:, place] = self._numbers(cells)
             else:
@@ -77,7 +78,8 @@ class ColumnReader:
 
     def _numbers(self, cells: Sequence[Any]) -> Array:
         try:
-            numbers = np.frombuffer(struct.pack(f"{len(cells)}d", *cells))
+            quick = cells if isinstance(cells, array) else np.frombuffer(struct.pack(f"{len(cells)}d", *cells))
+            numbers = np.asarray(quick, np.float64)
         except struct.error:
             try:
                 numbers = np.fromiter(cells, np.float64)
@@ -96,12 +98,15 @@ class ColumnReader:
         return read_time(cell, self._settings.time_pattern)
 
     def _identities(self, cells: Sequence[Any]) -> list[str]:
+        distinct = list(set(cells))  # keys repeat
         try:
-            texts = list(map(str.strip, cells))
+            texts = list(map(str.strip, distinct))
+            found = list(cells) if texts == distinct else list(map(str.strip, cells))
         except TypeError:
-            texts = list(map(str, cells)) if set(map(type, cells)) == {int} else _each(cells, self._values.text)
+            found = list(map(str, cells)) if set(map(type, cells)) == {int} else _each(cells, self._values.text)
+            texts = found
         _require(self._values.sentinel_texts.isdisjoint(texts) and max(map(len, texts)) <= MAX_TEXT)
-        return texts
+        return found
 
 
 def _require(plain: bool) -> None:

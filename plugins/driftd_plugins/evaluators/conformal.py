@@ -6,6 +6,16 @@ from driftd_plugins._checks import require
 _FEWEST = 10
 
 
+@kernel
+def rank_of(ranked: Array, value: float) -> int:
+    """The position of a value that a sorted array holds, by bisection."""
+    place, left = 0, len(ranked)
+    while left > 1:
+        half = left // 2
+        place, left = place + half * int(ranked[place + half] <= value), left - half
+    return place
+
+
 class Conformal(Monitor):
     """Intervals by adaptive conformal inference (Gibbs & Candès, 2021).
 
@@ -53,12 +63,7 @@ class Conformal(Monitor):
                 self.excess[o] = min(max(excess, -1.0), self.coverage)
             error = min(abs(label - outcome.prediction[o]), 1e300)
             # The new error takes the place of the oldest, and slides to its rank.
-            place = size
-            if size == self.window:
-                place = 0
-                for i in range(size):
-                    place += int(ranked[i] < self.errors[o, slot])
-                place = min(place, size - 1)
+            place = rank_of(ranked, self.errors[o, slot]) if size == self.window else size
             while place > 0 and ranked[place - 1] > error:
                 ranked[place] = ranked[place - 1]
                 place -= 1

@@ -2,19 +2,20 @@ import codecs
 import contextlib
 import functools
 import json
+import struct
+from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain
-from operator import methodcaller
+from operator import iadd, methodcaller
 from typing import IO, Any
 
 import msgspec
+import numpy as np
 
 from driftd import BadRecordError, DriftdError, Format, Messages, Table
 
 Records = Sequence[dict[str, Any] | BadRecordError]
 
-_BLOCK = 1 << 18
-"""The objects of a larger block overflow the processor's cache; a smaller one costs too many calls."""
+_BLOCK = 1 << 20
 _decode = msgspec.json.Decoder(dict).decode
 
 
@@ -40,7 +41,8 @@ class Json(Format):
             rest, opening = text[cut:], text[: text.find(b"\n") + 1]
             if not oversized and len(text) <= self.most_bytes:
                 rows_of = methodcaller("decode_lines", memoryview(text)[:cut])
-                if table := _table(opening, text.count(b"\n"), rows_of):
+                count = int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))  # bytes.count is far slower
+                if table := _table(opening, count, rows_of):
                     yield range(first, first := first + len(table)), table
                     continue
             lines = text[:cut].splitlines()
@@ -69,10 +71,21 @@ def _table(first: bytes, count: int, rows_of: Callable[[Any], Iterable[Any]]) ->
     """So many records, if all have the fields of the first: decoding to known fields takes half the time."""
     with contextlib.suppress(ValueError, RecursionError):
         if 0 < len(names := tuple(_decode(first))) < count:
-            cells = list(chain.from_iterable(map(msgspec.structs.astuple, rows_of(_decoder_of(names)))))
-            table = Table({name: cells[n :: len(names)] for n, name in enumerate(names)})
+            cells: list[Any] = functools.reduce(iadd, map(msgspec.structs.astuple, rows_of(_decoder_of(names))), [])
+            table = Table({name: _compact(cells[n :: len(names)]) for n, name in enumerate(names)})
             return table if len(table) == count else None
     return None
+
+
+def _compact(cells: list[Any]) -> Sequence[Any]:
+    """Floats as an array. As objects they would leave the processor's cache before being read and freed."""
+    if cells and type(cells[0]) is float:
+        with contextlib.suppress(struct.error):
+            numbers = np.frombuffer(packed := struct.pack(f"{len(cells)}d", *cells))
+            # An integer or a boolean must keep its spelling.
+            if all(type(cells[row]) is float for row in np.flatnonzero(numbers == np.trunc(numbers)).tolist()):
+                return array("d", packed)
+    return cells
 
 
 def _objects(values: Sequence[bytes]) -> Records:
