@@ -1,10 +1,11 @@
 """Saving every key and restoring it, with ttmp, as the worker's own metrics time them."""
 
+import os
 import shutil
 
 import numpy as np
 
-from benchmarks.common import messages
+from benchmarks.common import ROUNDS, messages
 from support import wait_for
 from support.broker import running
 from support.workers import Worker
@@ -16,18 +17,18 @@ AGE = 20
 def state(folder):
     cases = [(keys, store) for store in ("changelog", "sqlite") for keys in (10_000, 100_000)]
     with running() as kafka:
-        runs = [[save_and_restore(kafka, folder, *case) for case in cases] for _ in range(3)]
-    for (keys, store), (first, later, restoring, used) in zip(cases, np.median(runs, axis=0), strict=True):
-        print(
-            f"{keys} keys, {store}: first checkpoint {first:.2f} s, next {later:.2f} s, "
-            f"restore {restoring:.2f} s, {used / 1e6:.0f} MB"
-        )
+        runs = [[save_and_restore(kafka, folder, *case) for case in cases] for _ in range(ROUNDS)]
+    for (keys, store), figures in zip(cases, np.transpose(runs, (1, 2, 0)), strict=True):
+        first, later, restoring = (f"{np.median(s):.2f} s ({s.min():.2f} to {s.max():.2f})" for s in figures[:3])
+        used = f"{np.median(figures[3]) / 1e6:.0f} MB"
+        print(f"{keys} keys, {store}: first checkpoint {first}, next {later}, restore {restoring}, {used}")
 
 
 def send(kafka, topic, keys, each):
     records = enumerate(messages(each * keys, 1))
     values = (b'{"k":"k%d",%s' % (n % keys, value.split(b",", 1)[1]) for n, (_, value) in records)
     kafka.send(topic, ({"value": value, "partition": n % 4} for n, value in enumerate(values)))
+    os.sync()  # or the broker's copy of the input would go to disk during the checkpoint
 
 
 def save_and_restore(kafka, folder, keys, store):

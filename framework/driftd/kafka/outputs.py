@@ -49,7 +49,7 @@ class Outputs:
         if self.output.partitions != self._source.partitions:
             partitions = [own if key is None else -1 for own, key in zip(partitions, keys, strict=True)]
         with self._sending() as sender:
-            sender.send_many(self.output.name, lines.splitlines(), keys, partitions)
+            sender.send_many(self.output.name, lines.split(b"\n")[:-1], keys, partitions)
 
     def rejected(self, message: Message, why: str) -> None:
         if self._dead_letters:
