@@ -123,3 +123,26 @@ def test_a_plugin_that_does_not_compile_is_reported_only_when_used(plugin, tmp_p
     assert "drift-family 'uncompilable'" in error
     assert "move() does not compile" in error
     assert summary_of("replay", file, "--plugin", plugin)["learned"] == 20
+
+
+@pytest.mark.parametrize("count", [20, 2000])
+def test_a_metric_that_raises_is_named_before_anything_is_saved(tmp_path, count):
+    """A few labels are summed only when the sums are read, as they are for a checkpoint."""
+    (tmp_path / "fussy.py").write_text("""
+from driftd import Metric, hookimpl
+
+class Fussy(Metric):
+    name = "fussy"
+
+    def terms(self, scored):
+        raise ValueError("no terms")
+
+@hookimpl
+def register_evaluators():
+    return [Fussy]
+""")
+    options = ["--model", "ttmp", "--state-dir", tmp_path / "state"]
+    command = ["replay", write_lines(tmp_path / "in.jsonl", linear_records(count)), *options]
+    error = driftd(*command, "--plugin", tmp_path / "fussy.py", "--evaluator", "fussy", status=1).stderr
+    assert "fussy.py raised ValueError: no terms" in error
+    assert summary_of(*command)["metrics"] == summary_of(*command[:4])["metrics"]

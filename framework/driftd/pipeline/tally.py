@@ -2,16 +2,18 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import numpy as np
 
 from driftd.contracts.evaluation import Metric, Scored
 from driftd.contracts.plugin import Array
 from driftd.engine.compiler import compile_function
+from driftd.errors import DriftdError, first_line
 
 HORIZONS = ("all", "window", "fading")
 _TOTAL, _FADED, _RING = 0, 1, 2
+_BULK = 512
 
 Sums = dict[str, Array]
 
@@ -79,6 +81,49 @@ class Tally:
         return {name: table[_TOTAL if horizon == "all" else _FADED] for name, table in self.tables.items()}
 
 
+class Tallies(Mapping[str, Tally]):
+    """By metric. Summing one label costs as much as hundreds, so a trickle waits until a tally is read."""
+
+    def __init__(self, metrics: Mapping[str, Metric], window: int, fading: float, blame: Callable[[type], str]) -> None:
+        self._tallies = {name: Tally(metric, window, fading) for name, metric in metrics.items()}
+        self._blame = blame
+        self._waiting: list[Scored] = []
+        self._memos: list[Mapping[str, float] | None] = []
+
+    def add(self, scored: Scored, memos: Iterable[Mapping[str, float] | None]) -> None:
+        """``memos`` has an entry for each label: what each metric remembered of its record."""
+        self._waiting.append(scored)
+        self._memos += memos
+        if len(self._memos) >= _BULK:
+            self._settle()
+
+    def _settle(self) -> None:
+        (*earlier, scored), memos = self._waiting, self._memos
+        self._waiting, self._memos = [], []
+        if earlier:
+            *arrays, _ = zip(*earlier, scored, strict=True)
+            scored = Scored._make([*map(np.concatenate, arrays), scored.classes])
+        for name, tally in self._tallies.items():
+            own = scored
+            if tally.metric.reads():
+                own = scored._replace(memo=np.array([(memo or {}).get(name, np.nan) for memo in memos])[:, None])
+            try:
+                tally.add(own)
+            except Exception as error:
+                raise DriftdError(f"{self._blame(type(tally.metric))} raised {first_line(error)}") from error
+
+    def __getitem__(self, name: str) -> Tally:
+        if self._waiting:
+            self._settle()
+        return self._tallies[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._tallies)
+
+    def __len__(self) -> int:
+        return len(self._tallies)
+
+
 def figures(tallies: Iterable[Mapping[str, Tally]], horizon: str) -> dict[str, float | None]:
     """Every metric's figures over several partitions. An undefined figure is None."""
     merged: dict[str, tuple[Metric, Sums]] = {}
@@ -101,6 +146,6 @@ class _Zeros(Sums):
 
 
 def _added(first: Array, second: Array) -> Array:
-    if first.ndim:
+    if first.shape != second.shape:
         first, second = (np.pad(v, (0, max(len(first), len(second)) - len(v))) for v in (first, second))
     return first + second

@@ -1,6 +1,7 @@
 """One copy of a partition's models, with the labels it awaits and the sums it is judged by."""
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +12,9 @@ from driftd.contracts.plugin import Array
 from driftd.engine import structures as s
 from driftd.engine.engine import Engine
 from driftd.engine.program import Program
-from driftd.errors import DriftdError, first_line
 from driftd.pipeline.blueprint import Blueprint
 from driftd.pipeline.join import Join, Schedule, Terms
-from driftd.pipeline.tally import Tally
+from driftd.pipeline.tally import Tallies
 from driftd.records.batch import Batch
 from driftd.records.schema import Schema
 
@@ -44,8 +44,7 @@ class Trainer:
         self.engine = Engine(program, schema.present, blueprint.expiry)
         self.join = Join(blueprint, self.engine)
         self.counts = self.join.counts
-        fading = blueprint.settings.eval_fading
-        self.tallies = {name: Tally(metric, window, fading) for name, metric in blueprint.metrics.items()}
+        self.tallies = Tallies(blueprint.metrics, window, blueprint.settings.eval_fading, blueprint.registry.blame)
         self.changed: set[str] = set()
         """The keys touched since the last checkpoint."""
         self.lent: set[str] = set()
@@ -112,7 +111,7 @@ class Trainer:
 
     def _score(self, chosen: NDArray[np.bool_], schedule: Schedule) -> Scored:
         work, where = self.engine.work, _where(chosen)
-        said = np.ascontiguousarray(work.said[: len(chosen)][where].transpose(1, 0, 2))
+        said = work.said[: len(chosen)][where].transpose(1, 0, 2).copy()
         scored = Scored(
             label=work.labels[: len(chosen)][where].copy(),
             prediction=said[s.PREDICTION],
@@ -124,17 +123,7 @@ class Trainer:
             memo=np.full((said.shape[1], 1), np.nan),
             classes=len(self.schema.classes),
         )
-        for name, tally in self.tallies.items():
-            own = scored
-            if tally.metric.reads() and schedule.memos:
-                memos = [(memo or {}).get(name, np.nan) for memo in schedule.memos]
-                own = scored._replace(memo=np.array(memos)[where, None])
-            try:
-                tally.add(own)
-            except Exception as error:
-                raise DriftdError(
-                    f"{self.blueprint.registry.blame(type(tally.metric))} raised {first_line(error)}"
-                ) from error
+        self.tallies.add(scored, compress(schedule.memos, chosen) if schedule.memos else [None] * len(scored.label))
         return scored
 
     def _alarms(self, i: int) -> Iterable[Alarm]:

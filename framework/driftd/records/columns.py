@@ -67,6 +67,7 @@ class ColumnReader:
             else:
                 _require(schema.columns[place].repeated)
                 batch.values[:, place] = self._codes(cells, categories)
+        _require(not any(np.count_nonzero(np.abs(numbers) > LARGEST) for numbers in (batch.values, batch.labels)))
         _require(schema.found.has_label or bool(np.isnan(batch.labels).all()))
         if settings.time:
             batch.times[:] = _each(table.columns[settings.time], self._time)
@@ -87,7 +88,6 @@ class ColumnReader:
                 numbers = np.fromiter(map(self._values.number, cells), np.float64)
         if self._values.sentinels:
             numbers = np.where(np.isin(numbers, list(self._values.sentinels)), np.nan, numbers)
-        _require(not (np.abs(numbers) > LARGEST).any())
         return numbers
 
     def _codes(self, cells: Sequence[Any], codes: dict[str, int]) -> list[float]:
