@@ -3,7 +3,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import accuracy, checkpoints, in_process, on_kafka, processes
+from benchmarks import accuracy, checkpoints, in_process, latency, on_kafka, processes
 
 BENCHMARKS = {
     "batch": in_process.batch,
@@ -14,7 +14,7 @@ BENCHMARKS = {
     "start": processes.start,
     "memory": processes.memory,
     "consume": on_kafka.consume,
-    "latency": on_kafka.latency,
+    "latency": latency.latency,
     "state": checkpoints.state,
     "accuracy": accuracy.accuracy,
 }

@@ -41,7 +41,7 @@ def at_once(count, keys=1, features=10, **options):
 def batch(folder):
     for keys in KEYS:
         ours = {"ttmp": at_once(2_000_000, keys, model="ttmp"), "auto": at_once(300_000, keys)}
-        show(f"{keys} keys", medians({"river": one_by_one(river, 60_000, keys), **ours}))
+        show(f"{keys} keys", medians({"river": one_by_one(river, 60_000, keys), **ours}, 15))
 
 
 def single(folder):

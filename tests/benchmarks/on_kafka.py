@@ -1,21 +1,17 @@
 """Against Apache Kafka, which shares the machine."""
 
 import contextlib
-import json
 import subprocess
 import sys
-import threading
 import time
 from functools import partial
 
-import numpy as np
 from confluent_kafka import TopicPartition
 
 from benchmarks import peers
 from benchmarks.common import KEYS, medians, messages, show
-from support import DRIFTD, wait_for
+from support import DRIFTD
 from support.broker import running
-from support.workers import Worker
 
 COUNT = 1_000_000
 
@@ -61,52 +57,3 @@ def consume(folder):
             for name, count in (("vw", 200_000), ("forest", 5000)) if keys == 1 else ():
                 rates[name] = rate(kafka, count, partial(peer, name, count))
             show(f"{keys} keys", rates, ceiling="bare")
-
-
-def latency(folder, count=30_000):
-    with running() as kafka:
-        for keys, model in ((keys, model) for keys in KEYS for model in ("ttmp", "auto")):
-            topic, out = loaded(kafka, 5 * keys, keys), kafka.topic(4)
-            worker = Worker(
-                kafka, topic, folder / "log", "--key", "k", "--id", "sent", "--model", model, "--output-topic", out
-            )
-            try:
-                wait_for(lambda worker=worker: worker.total("driftd_checkpoint_duration_seconds_count"))
-                delays = round_trips(kafka, topic, out, list(messages(count, keys)))
-                checkpoints = worker.total("driftd_checkpoint_duration_seconds_count") - 1
-            finally:
-                worker.kill()
-            median, high = np.percentile(delays, [50, 99])
-            print(
-                f"{keys} keys, {model}: median {median:.0f} ms, 99th percentile {high:.0f} ms, "
-                f"{checkpoints:.0f} checkpoints",
-                flush=True,
-            )
-
-
-def round_trips(kafka, topic, out, records):
-    """Milliseconds from each `produce`, at 1,000 a second, to reading its prediction."""
-
-    producer = kafka.producer()
-    producer.produce(topic, b"not a record")  # a producer's first message waits for its id and metadata
-    producer.flush()
-
-    def feed():
-        started = time.monotonic()
-        for number, (key, value) in enumerate(records):
-            time.sleep(max(started + number / 1000 - time.monotonic(), 0))
-            producer.produce(topic, b'{"sent": %d, %s' % (time.monotonic_ns(), value[1:]), key)
-            producer.poll(0)
-        producer.flush()
-
-    with contextlib.closing(kafka.consumer(fetch_wait_max_ms=10)) as consumer:
-        consumer.assign(
-            [TopicPartition(out, n, consumer.get_watermark_offsets(TopicPartition(out, n))[1]) for n in range(4)]
-        )
-        consumer.poll(1)
-        threading.Thread(target=feed, daemon=True).start()
-        delays = []
-        for _ in records:
-            message = consumer.poll(30)
-            delays.append((time.monotonic_ns() - json.loads(message.value())["id"]) / 1e6)
-    return delays

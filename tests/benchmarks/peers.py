@@ -79,5 +79,20 @@ def over_a_topic(answer, brokers, source, target, count):
     consumer.close()
 
 
-if __name__ == "__main__":
+def echo(brokers, source, target):
+    """The least that latency can be: each message goes straight back out, with driftd's waits."""
+    from confluent_kafka import Consumer, Producer
+
+    consumer = Consumer({"bootstrap.servers": brokers, "group.id": target, "auto.offset.reset": "earliest"})
+    producer = Producer({"bootstrap.servers": brokers, "enable.idempotence": True, "linger.ms": 2})
+    consumer.subscribe([source])
+    while True:
+        for message in consumer.consume(2000, 0.005):
+            producer.produce(target, message.value(), message.key(), message.partition())
+        producer.poll(0)
+
+
+if __name__ == "__main__" and sys.argv[1] == "echo":
+    echo(*sys.argv[2:])
+elif __name__ == "__main__":
     (over_a_file if len(sys.argv) == 4 else over_a_topic)(answerer(sys.argv[1]), *sys.argv[2:])
