@@ -1,5 +1,6 @@
 """As a new user would: install into a fresh environment, outside the checkout, and follow the tutorial."""
 
+import csv
 import json
 import os
 import re
@@ -35,6 +36,12 @@ class Environment:
         assert run.returncode == 0, run.stdout + run.stderr
         return run.stdout
 
+    def installed(self):
+        """The hash of each of driftd's files, less pip's note of where they came from."""
+        (record,) = self.folder.glob("venv/lib/*/site-packages/driftd-*.dist-info/RECORD")
+        rows = csv.reader(record.read_text().splitlines())
+        return {name: digest for name, digest, _ in rows if digest and not name.endswith("direct_url.json")}
+
 
 def test_a_new_users_first_hour(kafka, tmp_path):
     """One test, because each step needs the installation and the compiled kernels of the one before."""
@@ -45,9 +52,10 @@ def test_a_new_users_first_hour(kafka, tmp_path):
         check=True,
         capture_output=True,
     )
-    user.run("pip install -q driftd-*.whl pytest")
+    user.run("pip install -q driftd-*.whl pytest hatchling")
     assert "anticipating" in user.run("driftd demo --seconds 0")
-    assert list(tmp_path.glob("venv/lib/*/site-packages/driftd/py.typed"))
+    from_wheel = user.installed()
+    assert "driftd/py.typed" in from_wheel
 
     for language, name, code in re.findall(r"```(sh|python) ?(\S*)\n(.*?)```", TUTORIAL, re.DOTALL):
         if language == "sh":
@@ -64,12 +72,12 @@ def test_a_new_users_first_hour(kafka, tmp_path):
 
     for kind in "step-rule", "weighter", "evaluator":
         user.run(f"driftd plugins new {kind} my-{kind}")
-    user.run("pip install -q ./driftd-my-* source/plugins/driftd-example")
+    user.run("pip install -q --no-build-isolation ./driftd-my-* source/plugins/driftd-example")
     user.run("pytest -q driftd-my-* source/plugins/driftd-example --rootdir . -c /dev/null")
 
     user.run("cd source; git init -q; git add .; git -c user.name=test -c user.email=test@example.com commit -qm test")
     user.run(f"pip install -q --force-reinstall --no-deps git+{source.as_uri()}")
-    assert "anticipating" in user.run("driftd demo --seconds 0")
+    assert user.installed() == from_wheel
 
 
 @pytest.mark.parametrize("command", ["--help", "consume --help"])
