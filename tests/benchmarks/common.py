@@ -6,7 +6,8 @@ import numpy as np
 
 NAMES = [f"x{j}" for j in range(10)]
 KEYS = (1, 10_000)
-ROUNDS = 5
+ROUNDS, LONG_ROUNDS = 5, 3
+"""The second is for rounds that take minutes."""
 
 
 def arrays(count, keys=1, features=10, seed=0):

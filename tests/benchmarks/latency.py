@@ -12,7 +12,7 @@ import numpy as np
 from confluent_kafka import TopicPartition
 
 from benchmarks import peers
-from benchmarks.common import KEYS, messages
+from benchmarks.common import KEYS, LONG_ROUNDS, messages
 from benchmarks.on_kafka import loaded
 from support import wait_for
 from support.broker import running
@@ -26,7 +26,7 @@ def latency(folder):
         contenders = {f"{k} keys, {m}": partial(ours, kafka, folder, k, m) for k in KEYS for m in ("ttmp", "auto")}
         contenders["no model"] = partial(floor, kafka)
         floor(kafka, 3 * COUNT)  # until its JVM has compiled itself, the broker alone takes both cores
-        runs = [[np.percentile(run(), [50, 99]) for run in contenders.values()] for _ in range(3)]
+        runs = [[np.percentile(run(), [50, 99]) for run in contenders.values()] for _ in range(LONG_ROUNDS)]
     for name, figures in zip(contenders, np.transpose(runs, (1, 2, 0)), strict=True):
         median, high = (f"{np.median(ms):.0f} ms ({ms.min():.0f} to {ms.max():.0f})" for ms in figures)
         print(f"{name}: median {median}, 99th percentile {high}")

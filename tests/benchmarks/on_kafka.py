@@ -9,7 +9,7 @@ from functools import partial
 from confluent_kafka import TopicPartition
 
 from benchmarks import peers
-from benchmarks.common import KEYS, medians, messages, show
+from benchmarks.common import KEYS, LONG_ROUNDS, medians, messages, show
 from support import DRIFTD
 from support.broker import running
 
@@ -53,7 +53,8 @@ def consume(folder):
 
             commands = {name: partial(peer, name, COUNT) for name in ("river", "bare")}
             commands |= {model: partial(ours, model) for model in ("ttmp", "auto")}
-            rates = medians({name: partial(rate, kafka, COUNT, command) for name, command in commands.items()})
+            contenders = {name: partial(rate, kafka, COUNT, command) for name, command in commands.items()}
+            rates = medians(contenders, LONG_ROUNDS)
             for name, count in (("vw", 200_000), ("forest", 5000)) if keys == 1 else ():
                 rates[name] = rate(kafka, count, partial(peer, name, count))
             show(f"{keys} keys", rates, ceiling="bare")

@@ -8,7 +8,7 @@ from functools import partial
 import psutil
 
 from benchmarks import peers
-from benchmarks.common import KEYS, medians, messages, seconds, show
+from benchmarks.common import KEYS, LONG_ROUNDS, medians, messages, seconds, show
 from support import DRIFTD, driftd
 
 COUNT = 2_000_000
@@ -34,7 +34,7 @@ def replay(folder):
             driftd("replay", few, "--key", "k", "--model", model)  # compiles
             options = ("--key", "k", "--model", model, "--predictions", out)
             contenders[model] = partial(rate, COUNT, *DRIFTD, "replay", file, *options)
-        rates = medians(contenders)
+        rates = medians(contenders, LONG_ROUNDS)
         if keys == 1:  # for reference: once each, and the forest on few records
             rates |= {
                 "vw": rate(COUNT, *peer, "vw", file, out),
