@@ -9,7 +9,7 @@ import shutil
 
 import numpy as np
 
-from benchmarks.common import LONG_ROUNDS, messages
+from benchmarks.common import LONG_ROUNDS, messages, spread
 from support import wait_for
 from support.broker import running
 from support.workers import Worker
@@ -32,7 +32,7 @@ def state(folder):
         cases = list(itertools.product(("changelog", "sqlite"), streams))
         runs = [[save_and_restore(kafka, folder, *case) for case in cases] for _ in range(LONG_ROUNDS)]
     for (store, stream), figures in zip(cases, np.transpose(runs, (1, 2, 0)), strict=True):
-        first, later, restoring = (f"{np.median(s):.2f} s ({s.min():.2f} to {s.max():.2f})" for s in figures[:3])
+        first, later, restoring = (spread(seconds, "s", 2) for seconds in figures[:3])
         used = f"{np.median(figures[3]) / 1e6:.0f} MB"
         print(f"{stream.keys} keys, {store}: first checkpoint {first}, next {later}, restore {restoring}, {used}")
 

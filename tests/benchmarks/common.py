@@ -36,6 +36,10 @@ def medians(contenders, rounds=ROUNDS):
     return {name: statistics.median(run[name] for run in runs) for name in contenders}
 
 
+def spread(runs, unit, digits):
+    return f"{np.median(runs):.{digits}f} {unit} ({runs.min():.{digits}f} to {runs.max():.{digits}f})"
+
+
 def show(title, rates, base="river", ceiling=None):
     for name, rate in rates.items():
         share = f"  {rate / rates[ceiling]:4.0%} of the ceiling" if ceiling else ""

@@ -12,7 +12,7 @@ import numpy as np
 from confluent_kafka import TopicPartition
 
 from benchmarks import peers
-from benchmarks.common import KEYS, LONG_ROUNDS, messages
+from benchmarks.common import KEYS, LONG_ROUNDS, messages, spread
 from benchmarks.on_kafka import loaded
 from support import wait_for
 from support.broker import running
@@ -28,7 +28,7 @@ def latency(folder):
         floor(kafka, 3 * COUNT)  # until its JVM has compiled itself, the broker alone takes both cores
         runs = [[np.percentile(run(), [50, 99]) for run in contenders.values()] for _ in range(LONG_ROUNDS)]
     for name, figures in zip(contenders, np.transpose(runs, (1, 2, 0)), strict=True):
-        median, high = (f"{np.median(ms):.0f} ms ({ms.min():.0f} to {ms.max():.0f})" for ms in figures)
+        median, high = (spread(ms, "ms", 0) for ms in figures)
         print(f"{name}: median {median}, 99th percentile {high}")
 
 
