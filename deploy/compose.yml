@@ -41,6 +41,7 @@ services:
     <<: *driftd
     command: consume --topic readings --key key --id id --output-topic predictions
     restart: on-failure
+    stop_grace_period: 2m  # time for the last checkpoint
     deploy:
       replicas: 2
     depends_on:

@@ -29,6 +29,30 @@ tests:
       - {series: 'up{job="driftd", instance="a"}', values: 1 1 stale}
       - {series: 'driftd_build_info{job="driftd", instance="a"}', values: 1 1 stale}
       - {series: 'up{job="driftd", instance="b"}', values: _ _ 1x40}
+      - {series: 'driftd_build_info{job="driftd", instance="b"}', values: _ _ 1x40}
+    alert_rule_test:
+      - eval_time: 38m
+        alertname: DriftdDown
+        exp_alerts: []
+  - name: DriftdDown and DriftdServerDown stay quiet when another pod of their job is down
+    interval: 1m
+    input_series:
+      - {series: 'up{job="pods", instance="a"}', values: 1x42}
+      - {series: 'driftd_build_info{job="pods", instance="a"}', values: 1x42}
+      - {series: 'driftd_serve_predictions_total{job="pods", instance="a"}', values: 1x42}
+      - {series: 'up{job="pods", instance="database"}', values: 1 1 0x40}
+    alert_rule_test:
+      - eval_time: 38m
+        alertname: DriftdDown
+        exp_alerts: []
+      - eval_time: 38m
+        alertname: DriftdServerDown
+        exp_alerts: []
+  - name: DriftdDown stays quiet when a worker is replaced at the same address
+    interval: 1m
+    input_series:
+      - {series: 'up{job="driftd", instance="a"}', values: 1 1 0 1x40}
+      - {series: 'driftd_build_info{job="driftd", instance="a"}', values: 1 1 stale 1x40}
     alert_rule_test:
       - eval_time: 38m
         alertname: DriftdDown

@@ -3,9 +3,11 @@ groups:
 - name: driftd
   rules:
   - alert: DriftdDown
-    # The second half is for a job whose targets have all gone, and so have no `up` at all.
-    expr: (up == 0 and on (job) group by (job) (max_over_time(driftd_build_info[1d])))
-      or (group by (job) (max_over_time(driftd_build_info[1d])) unless on (job) up)
+    # A job may have other targets too, as with Kubernetes' annotations, so only one that has been a worker counts.
+    # The second half is for a job that has no worker left.
+    expr: (up == 0 and on (job, instance) group by (job, instance) (max_over_time(driftd_build_info[1d])))
+      or (group by (job) (max_over_time(driftd_build_info[1d]))
+      unless on (job) (up and on (job, instance) max_over_time(driftd_build_info[1d])))
     for: 2m
     labels:
       severity: critical
@@ -149,8 +151,9 @@ groups:
     annotations:
       summary: No label has come for an hour, so every record is learned with the default.
   - alert: DriftdServerDown
-    expr: (up == 0 and on (job) group by (job) (max_over_time(driftd_serve_predictions_total[1d])))
-      or (group by (job) (max_over_time(driftd_serve_predictions_total[1d])) unless on (job) up)
+    expr: (up == 0 and on (job, instance) group by (job, instance) (max_over_time(driftd_serve_predictions_total[1d])))
+      or (group by (job) (max_over_time(driftd_serve_predictions_total[1d]))
+      unless on (job) (up and on (job, instance) max_over_time(driftd_serve_predictions_total[1d])))
     for: 2m
     labels:
       severity: critical

@@ -67,7 +67,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     max_waiting: _Count | None = None
     skip_labels: tuple[str, ...] = ()
     max_keys: _Count = 50_000
-    max_rejected: Annotated[float, msgspec.Meta(gt=0, le=1)] = 0.95
+    max_rejected: Annotated[float, msgspec.Meta(gt=0, le=1)] | None = None
     key_expiry: _Length | None = None
     period: tuple[_Length, ...] = ()
     horizon: tuple[str | int, ...] = ()

@@ -115,7 +115,12 @@ model_options = _together(
     option("--skip-labels", "Predict, but do not learn, the records of this time.", "FROM,TO", multiple=True),
     option("--max-keys", "Most keys in memory; the others go to the store.  [default: 50000]", "N", type=COUNT),
     option("--key-expiry", "Forget a key that is idle for this long.", "N|DURATION"),
-    option("--max-rejected", "Stop when more than this share is rejected.  [default: 0.95]", "SHARE", type=float),
+    option(
+        "--max-rejected",
+        "Stop when more than this share is rejected.  [default: 0.5 of a whole run, 0.95 of any 1000]",
+        "SHARE",
+        type=float,
+    ),
     option("--period", "A known cycle; repeatable.", "N|DURATION", multiple=True),
     option("--horizon", "Also forecast this far ahead, as in 1h,1d or 1d..7d.", "N|DURATION[,...]", multiple=True),
     option("--bounds", "Limits for predictions and intervals; either may be left out.", "LOW,HIGH"),

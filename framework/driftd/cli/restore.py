@@ -47,5 +47,5 @@ def restore(
             cluster, group = connect(brokers, properties, pairs), group or default_group(topic)
             place = f"group {group}"
             kept = restore_group(cluster, checkpoints, cluster.topic(topic), group, settings, rewind=rewind)
-    start = "keeps its own offsets" if kept else "starts where the snapshot was taken"
+    start = "keeps its own offsets, unless the snapshot is ahead" if kept else "starts where the snapshot was taken"
     logging.getLogger("driftd").info("restored %s into %s, which %s", path, place, start)

@@ -156,3 +156,7 @@ class ObjectPredictor(Predictor):
     def learner(self) -> Any:
         """The partition's model, as `create` or `load` made it."""
         return vars(self)["_holder"].model
+
+    @learner.setter
+    def learner(self, model: Any) -> None:
+        vars(self)["_holder"].model = model

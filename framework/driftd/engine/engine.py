@@ -49,6 +49,7 @@ class Rows(NamedTuple):
     values: Array
     times: Array
     stamps: Array
+    seen: Array
 
 
 class Operations(NamedTuple):
@@ -120,6 +121,7 @@ class Engine:
         slots, count, work = self._slots_of(operations.keys), len(operations.kinds), self._work
         self._reserve(rows.values, count)
         work.times[: len(rows.times)], work.stamps[: len(rows.stamps)] = rows.times, rows.stamps
+        work.seen[: len(rows.seen)] = rows.seen
         table = work.operations[:count]
         if count:
             work.labels[:count] = operations.labels
@@ -318,6 +320,7 @@ class Engine:
             self._placed.give(
                 times=np.empty(rows),
                 stamps=np.zeros(rows),
+                seen=np.zeros(rows),
                 operations=np.empty((operations, OPERATION_SIZE), np.int64),
                 labels=np.empty((operations, targets)),
                 weights=np.empty(operations),

@@ -102,7 +102,7 @@ def issue_ticket(work: Work, key: Key, i: int, ticket: int) -> bool:
     if not work.operations[i, KIND] & PEEK:
         if not fits or (key.activity.records and work.stamps[row] - key.activity.seen > work.expiry):
             return False
-        key.activity.seen = work.stamps[row]
+        key.activity.seen = work.seen[row]
         if not key.activity.records:
             key.activity.born = key.activity.seen
         key.activity.records += 1

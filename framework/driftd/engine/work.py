@@ -47,7 +47,8 @@ class Work:
     times = floats("rows")
     """NaN where time counts the key's records; infinity for the time of the key's last label."""
     stamps = floats("rows")
-    """The clock that expiry uses."""
+    seen = floats("rows")
+    """The clock that expiry uses, and the time from which it counts for the record's key."""
 
     operations = ints("operations", "operation")
     labels = floats("operations", "targets")

@@ -14,9 +14,9 @@ from starlette.routing import Route
 
 from driftd.errors import DriftdError
 from driftd.http import openapi
+from driftd.http.batching import Batcher
 from driftd.http.bodies import RefusedError, read_body, records_in
 from driftd.http.metrics import Metrics, age
-from driftd.http.turns import Turns
 from driftd.pipeline.asking import UnanswerableError
 from driftd.runtime.answering import Answerer
 from driftd.state.positions import by_partition
@@ -24,6 +24,8 @@ from driftd.state.positions import by_partition
 log = logging.getLogger("driftd")
 
 _JSON = "application/json"
+_MOST_REQUESTS = 1024
+"""With ``--max-body``, this bounds the memory that requests take. The probes and the metrics have no limit."""
 _NO_MODEL = "there is no model yet"
 
 
@@ -46,18 +48,25 @@ class _Endpoints:
 
     def __init__(self, answerer: Answerer, token: str | None, most_bytes: int) -> None:
         self._answerer, self._token, self._most_bytes = answerer, token, most_bytes
-        self._metrics, self._turns = Metrics(answerer), Turns(answerer)
+        self._metrics, self._batcher = Metrics(answerer), Batcher(answerer)
+        self._under_way = 0
 
     async def predict(self, request: Request) -> Response:
         started = time.perf_counter()
+        self._under_way += 1
         try:
             self._check_token(request)
+            if self._under_way > _MOST_REQUESTS:
+                self._metrics.overloads.inc()
+                raise RefusedError(503, f"the server is busy with {_MOST_REQUESTS} other requests")
             response = await self._answer(await read_body(request, self._most_bytes))
         except RefusedError as error:
             response = _refusal(error)
         except DriftdError as error:
             log.error("%s", error)
             response = _refusal(RefusedError(500, "the model has failed; see the server's log"))
+        finally:
+            self._under_way -= 1
         self._metrics.note_request(response.status_code, time.perf_counter() - started)
         return response
 
@@ -66,7 +75,7 @@ class _Endpoints:
         if not self._answerer.saved:
             raise RefusedError(503, _NO_MODEL)
         try:
-            lines, times = await self._turns.answer(records)
+            lines, times = await self._batcher.answer(records)
         except UnanswerableError as error:
             raise RefusedError(422, str(error), error.position if is_list else None) from None
         written = min(filter(None, times), default=None)

@@ -25,6 +25,8 @@ class Metrics(Collector):
         requests = Counter("driftd_serve_requests", "Requests for predictions.", ["status"], registry=registry)
         self._requests = {status: requests.labels(status) for status in _STATUSES}
         self.records = Counter("driftd_serve_predictions", "Records that were answered.", registry=registry)
+        text = "Requests that were refused because too many others were under way."
+        self.overloads = Counter("driftd_serve_overloads", text, registry=registry)
         text = "Time from the start of a request to its answer."
         self._durations = Histogram("driftd_serve_duration_seconds", text, buckets=_DURATIONS, registry=registry)
 

@@ -41,7 +41,7 @@ _REFUSALS = {
     "413": "The body or the list is too large.",
     "422": "A worker would reject a record.",
     "500": "The model has failed.",
-    "503": "There is no model yet.",
+    "503": "There is no model yet, or the server is busy.",
 }
 
 

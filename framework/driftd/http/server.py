@@ -1,5 +1,6 @@
 """Runs the endpoints on uvicorn, while another thread brings checkpoints."""
 
+import contextlib
 import gc
 import logging
 import socket
@@ -15,9 +16,6 @@ from driftd.runtime.answering import Answerer
 from driftd.state.saved import Saved
 
 log = logging.getLogger("driftd")
-
-_MOST_CONNECTIONS = 1024
-"""Past so many, uvicorn answers 503. With ``--max-body``, this bounds the memory that requests take."""
 
 Checkpoints = Callable[[Callable[[], bool]], Iterable[Mapping[int, Saved | None]]]
 """Gives checkpoints by partition until it has no more, or its argument says to stop. None takes one away."""
@@ -41,14 +39,23 @@ def make_server(app: ASGIApp) -> uvicorn.Server:
         ws="none",
         proxy_headers=False,
         server_header=False,
-        limit_concurrency=_MOST_CONNECTIONS,
         timeout_graceful_shutdown=10,
     )
     return uvicorn.Server(config)
 
 
+def _allow_many_connections() -> None:
+    """Each takes a file descriptor, and the usual limit of 1024 would leave none for the probes."""
+    with contextlib.suppress(ImportError, ValueError, OSError):
+        import resource
+
+        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+
 def serve(app: ASGIApp, listener: socket.socket, answerer: Answerer, checkpoints: Checkpoints) -> None:
     """Blocks until SIGTERM or Ctrl-C. If the checkpoints fail, it stops and raises their error."""
+    _allow_many_connections()
     server, stopped = make_server(app), threading.Event()
     host, port = listener.getsockname()[:2]
     log.info("serving at http://%s:%d", f"[{host}]" if ":" in host else host, port)

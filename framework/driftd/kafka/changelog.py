@@ -202,7 +202,7 @@ class Changelog:
             scratch.clear()
 
     def close(self) -> None:
-        self.transactions.abort()
+        self.transactions.try_to_abort()
         for partition in list(self._offsets):
             self.release(partition)
         for reader in self._readers.values():

@@ -5,13 +5,11 @@ from collections.abc import Callable, Mapping
 
 from driftd.errors import DriftdError
 from driftd.kafka.cluster import Cluster
+from driftd.kafka.group import CHANGELOG_MARK
 from driftd.state.head import AFRESH
 from driftd.streams.topics import Topic, is_created_again
 
 log = logging.getLogger("driftd")
-
-OFFSET_MARK = "driftd changelog"
-"""The metadata of a group offset that was committed together with a checkpoint in the changelog."""
 
 _LARGEST_BATCH = 1_000_000
 """The producer's default ``batch.size``."""
@@ -64,7 +62,7 @@ class ChangelogTopic:
     def committed_offset(self, topic: str, partition: int, cancelled: Callable[[], bool]) -> int:
         """How far in a topic the group's offsets say that a checkpoint went to the changelog; 0 if none did."""
         place = self._cluster.committed(self._group, topic, partition, cancelled)
-        return place.offset if place.metadata == OFFSET_MARK else 0
+        return place.offset if (place.metadata or "").startswith(CHANGELOG_MARK) else 0
 
     def check_reaches(self, partition: int, committed: int, restored: int) -> None:
         """Raise if the checkpoint that was restored is older than the `committed_offset` from before the restore."""

@@ -18,6 +18,9 @@ _SILENT = logging.Logger("librdkafka", logging.CRITICAL + 1)  # its errors reach
 _T = TypeVar("_T")
 _RESERVED = ("group.id", "transactional.id", "enable.auto.commit", "enable.partition.eof")
 _SECONDS_BETWEEN_WARNINGS = 30
+_SESSION_MS = 20_000
+"""A killed broker is replaced as coordinator after 9 s and an election. A shorter session would lose the partitions."""
+_BROKERS_SESSION_MS = 45_000
 
 
 class Clients:
@@ -34,6 +37,13 @@ class Clients:
         self.logs_errors = False
         self._next_warning = 0.0
 
+    @property
+    def session_seconds(self) -> float:
+        """For how long a worker that was killed stays in its group."""
+        usual = _BROKERS_SESSION_MS if self._properties.get("group.protocol") == "consumer" else _SESSION_MS
+        given = str(self._properties.get("session.timeout.ms", ""))
+        return (int(given) if given.isdecimal() else usual) / 1000
+
     def admin(self) -> AdminClient:
         return self._make(AdminClient, {}, {})
 
@@ -44,9 +54,9 @@ class Clients:
             defaults["message.timeout.ms"] = int(1000 * DEADLINE_SECONDS)
         return self._make(Producer, defaults, fixed)
 
-    def consumer(self, group: str, **fixed: Any) -> Consumer:
+    def consumer(self, group: str, client_id: str = "driftd", **fixed: Any) -> Consumer:
         """It joins ``group`` only if it subscribes."""
-        defaults = {"fetch.queue.backoff.ms": 10, "fetch.wait.max.ms": 100}
+        defaults: dict[str, Any] = {"client.id": client_id, "fetch.queue.backoff.ms": 10, "fetch.wait.max.ms": 100}
         always = {
             "group.id": group,
             "enable.auto.commit": False,
@@ -55,7 +65,7 @@ class Clients:
             "auto.offset.reset": "error",
         }
         if self._properties.get("group.protocol") != "consumer":  # under KIP-848 the broker decides these
-            defaults |= {"session.timeout.ms": 10_000, "heartbeat.interval.ms": 1000}
+            defaults |= {"session.timeout.ms": _SESSION_MS, "heartbeat.interval.ms": 1000}
             always["partition.assignment.strategy"] = "cooperative-sticky"
         return self._make(Consumer, defaults, always | fixed)
 

@@ -1,6 +1,7 @@
 """Asks the cluster about topics and offsets, and creates topics."""
 
 import logging
+import re
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -9,7 +10,7 @@ from typing import TypeVar
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicCollection, TopicPartition
 from confluent_kafka.admin import ConfigResource, NewTopic, ResourceType  # type: ignore[attr-defined]
 
-from driftd.errors import DriftdError
+from driftd.errors import DriftdError, UsageError
 from driftd.kafka.clients import Clients
 from driftd.kafka.properties import REPLICATION, split_properties
 from driftd.kafka.retry import ATTEMPT_SECONDS, failing_as, reason, retrying, timed_out
@@ -19,6 +20,7 @@ log = logging.getLogger("driftd")
 
 _T = TypeVar("_T")
 _CONNECT_SECONDS = 8
+_TOPIC_NAME = re.compile(r"[a-zA-Z0-9._-]{1,249}")
 _REFUSED_SETTINGS = (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG, KafkaError.INVALID_REQUEST)
 
 
@@ -54,6 +56,8 @@ class Cluster:
 
     def find(self, name: str) -> Topic | None:
         """Looking never creates a topic, except on the embedded broker."""
+        if not _TOPIC_NAME.fullmatch(name) or name in (".", ".."):
+            raise UsageError(f"{name!r} cannot name a topic: Kafka allows up to 249 of a-z, A-Z, 0-9, '.', '_' and '-'")
 
         def describe() -> Topic | None:
             if self.is_embedded:
@@ -104,8 +108,10 @@ class Cluster:
                 optional = [setting for setting in preferred if setting not in settings]
                 if not optional or error.args[0].code() not in _REFUSED_SETTINGS:
                     raise
-                self._create(name, partitions, settings)
-                log.info("created topic %s without %s: %s", name, " and ".join(optional), reason(error))
+                # A broker names a setting that it is too old to know, and then it need not lose the others.
+                refused = [setting for setting in optional if setting in reason(error)] or optional
+                log.info("creating topic %s without %s: %s", name, " and ".join(refused), reason(error))
+                return self.ensure(name, partitions, settings, {n: v for n, v in preferred.items() if n not in refused})
 
         def appeared() -> Topic:
             if found := self.find(name):
@@ -144,17 +150,17 @@ class Cluster:
         with failing_as(action := f"describe the configuration of topic {topic}"):
             return None if self.is_embedded else self._ask_admin(action, describe)
 
-    def members(self, group: str) -> int:
-        """How many consumers are in a group."""
+    def members(self, group: str) -> list[str]:
+        """The client id of each consumer in a group."""
 
-        def describe() -> int:
+        def describe() -> list[str]:
             try:
                 found = self._admin.describe_consumer_groups([group], request_timeout=ATTEMPT_SECONDS)[group].result()
             except KafkaException as error:
                 if error.args[0].code() == KafkaError.GROUP_ID_NOT_FOUND:
-                    return 0
+                    return []
                 raise
-            return len(found.members)
+            return [member.client_id for member in found.members]
 
         with failing_as(action := f"describe group {group}"):
             return self._ask_admin(action, describe)

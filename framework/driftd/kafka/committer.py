@@ -21,7 +21,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from confluent_kafka import Consumer, KafkaException, TopicPartition
 
 from driftd.kafka.changelog import Changelog
-from driftd.kafka.changelog_topic import OFFSET_MARK
+from driftd.kafka.group import Group
 from driftd.kafka.outputs import Outputs
 from driftd.kafka.transactions import AbortedError
 from driftd.monitoring.status import Status
@@ -43,6 +43,7 @@ class Committer:
     def __init__(
         self,
         worker: Worker,
+        group: Group,
         consumer: Consumer,
         outputs: Outputs,
         status: Status,
@@ -51,7 +52,7 @@ class Committer:
     ) -> None:
         """``check`` raises if the topics are no longer those that the offsets belong to."""
         self._worker, self._consumer, self._outputs, self._status = worker, consumer, outputs, status
-        self._check, self._interval = check, interval
+        self._group, self._check, self._interval = group, check, interval
         self._transactions = worker.store.transactions if isinstance(worker.store, Changelog) else None
         self._thread = ThreadPoolExecutor(1, "checkpoint")
         self._hurry = threading.Event()
@@ -76,9 +77,9 @@ class Committer:
         started = time.monotonic()
         self._outputs.flush()
         writes = self._worker.changes()
-        metadata = OFFSET_MARK if self._transactions else ""
+        marks = {n: self._group.mark(self._worker.owned[n].partition.schema.saved.has_label) for n in writes}
         offsets = [
-            TopicPartition(position["topic"]["name"], source, position["offset"], metadata)
+            TopicPartition(position["topic"]["name"], source, position["offset"], marks[number])
             for number in writes
             for source, positions in by_partition(self._worker.owned[number].positions, number).items()
             for role in ROLES

@@ -5,9 +5,12 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
+from confluent_kafka import Consumer
+
 from driftd.errors import DriftdError, UsageError
 from driftd.kafka.changelog import Changelog
 from driftd.kafka.cluster import Cluster
+from driftd.kafka.group import Group
 from driftd.kafka.intake import Intake
 from driftd.kafka.job import Job
 from driftd.kafka.loop import Loop
@@ -49,6 +52,8 @@ def consume(config: Config, cluster: Cluster, job: Job, status: Status, stop: Ca
                 raise DriftdError(f"{job.warm_start} holds no models from `driftd replay`")
         worker = Worker(config, store, seed, holdout_records(config))
         topic_settings = read_topic_settings(job.topic_setting, CREATED_TOPICS)
+        group = Group(cluster, job, config.settings)
+        group.check_free(topics[0])
         if not job.state_dir:
             changelog.topic.create(topics[0].partitions, topic_settings["changelog"])
         outputs = Outputs(
@@ -64,9 +69,13 @@ def consume(config: Config, cluster: Cluster, job: Job, status: Status, stop: Ca
         if status.address:
             log.info("metrics are at %s", status.address)
         config.compile()
-        consumers = [stack.enter_context(contextlib.closing(cluster.clients.consumer(job.group))) for _ in topics]
-        intake = Intake(cluster, topics, consumers, bounded=False)
+        group.check_free(topics[0])  # compiling can take long
+
+        def consumer() -> Consumer:
+            return stack.enter_context(contextlib.closing(cluster.clients.consumer(job.group, group.client_id)))
+
+        consumers, has_default = [consumer() for _ in topics], config.settings.label_default is not None
+        intake = Intake(cluster, topics, consumers, bounded=False, has_default=has_default)
         if job.merge_partitions:
-            member = stack.enter_context(contextlib.closing(cluster.clients.consumer(job.group)))
-            intake = MergedIntake(cluster, topics, consumers, member, times_of(config, decoder))
-        return Loop(worker, cluster, job, intake, decoder, outputs, status).run(stop)
+            intake = MergedIntake(cluster, topics, consumers, consumer(), times_of(config, decoder), has_default)
+        return Loop(worker, cluster, job, group, intake, decoder, outputs, status).run(stop)

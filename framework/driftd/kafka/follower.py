@@ -5,6 +5,7 @@ open. A partition has one writer at a time, so what has been read by then ends w
 """
 
 import logging
+import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,7 +15,7 @@ from confluent_kafka import OFFSET_BEGINNING, KafkaError, TopicPartition
 from driftd.errors import DriftdError
 from driftd.kafka.changelog import Changelog
 from driftd.kafka.cluster import Cluster
-from driftd.kafka.retry import failing_as, may_pass, reason
+from driftd.kafka.retry import DEADLINE_SECONDS, failing_as, may_pass, reason, waiting_to
 from driftd.state.head import HEAD
 from driftd.state.saved import Saved
 from driftd.state.sqlite import SqliteStore
@@ -71,6 +72,7 @@ class Follower:
         self._chunks = SqliteStore(None)
         self._consumer = cluster.clients.consumer(group, isolation_level="read_committed")
         self._whole: dict[int, Saved | None] = {}
+        self._last_heard = time.monotonic()
         self._unneeded: list[tuple[int, int]] = []
         """The partition and offset of each chunk that none of those checkpoints has."""
 
@@ -92,12 +94,20 @@ class Follower:
                         self._chunks.commit({number: [(str(at), None) for n, at in self._unneeded if n == number]})
                     self._whole, self._unneeded = {}, []
 
+    def first_checkpoints(self) -> dict[int, Saved | None]:
+        """That of every partition. Raises if the brokers send nothing for as long as any other call would wait."""
+        with waiting_to(f"read {self.name}"):
+            for found in self.checkpoints(lambda: time.monotonic() > self._last_heard + DEADLINE_SECONDS):
+                return found
+        raise DriftdError(f"cannot read {self.name}: the brokers have sent nothing for {DEADLINE_SECONDS:.0f} s")
+
     def _take(self, messages: list[Any]) -> None:
         writes: dict[int, dict[str, bytes | None]] = {}
         ended: dict[int, dict[str, tuple[int, ...]]] = {}
         for message in messages:
             number, error = message.partition(), message.error()
             if not error:
+                self._last_heard = time.monotonic()
                 self._add(message, writes.setdefault(number, {}))
             elif error.code() != KafkaError._PARTITION_EOF:
                 self._on_error(error)

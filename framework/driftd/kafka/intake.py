@@ -58,8 +58,16 @@ class Intake:
     1 is the labels topic.
     """
 
-    def __init__(self, cluster: Cluster, topics: Sequence[Topic], consumers: Sequence[Consumer], bounded: bool) -> None:
-        """``bounded`` reads fixed ranges, outside any group."""
+    def __init__(
+        self,
+        cluster: Cluster,
+        topics: Sequence[Topic],
+        consumers: Sequence[Consumer],
+        bounded: bool,
+        has_default: bool = False,
+    ) -> None:
+        """``bounded`` reads fixed ranges, outside any group. See `Merge` for ``has_default``."""
+        self._has_default = has_default
         self._cluster, self.topics, self.consumers, self._bounded = cluster, topics, consumers, bounded
         self.member = consumers[0]
         """The consumer that joins the group."""
@@ -87,7 +95,7 @@ class Intake:
 
     def start(self, number: int, cursors: list[Cursor]) -> None:
         """Begin on a partition. If the first consumer is in a group, the partition is on `hold`."""
-        self.cursors[number], self._merges[number] = cursors, Merge(len(cursors))
+        self.cursors[number], self._merges[number] = cursors, Merge(len(cursors), self._has_default)
         for side, cursor in enumerate(cursors):
             place = self._place(side, number, cursor.next)
             if self._bounded and cursor.next >= cursor.end:

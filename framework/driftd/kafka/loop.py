@@ -11,6 +11,7 @@ from driftd.errors import DriftdError
 from driftd.kafka.changelog import Changelog
 from driftd.kafka.cluster import Cluster
 from driftd.kafka.committer import Committer
+from driftd.kafka.group import Group
 from driftd.kafka.intake import Intake, headers_of
 from driftd.kafka.job import Job
 from driftd.kafka.outputs import Outputs
@@ -40,6 +41,7 @@ class Loop:
         worker: Worker,
         cluster: Cluster,
         job: Job,
+        group: Group,
         intake: Intake,
         decoder: Decoder,
         outputs: Outputs,
@@ -49,8 +51,8 @@ class Loop:
         self._decoder, self._outputs, self._status = decoder, outputs, status
         self._consumer, self._topics = intake.member, intake.topics
         interval = job.checkpoint_interval or (1.0 if job.exactly_once else 10.0)
-        self._committer = Committer(worker, self._consumer, outputs, status, self._check_topics, interval)
-        self._restorer = Restorer(worker, cluster, intake, status, job.until_end)
+        self._committer = Committer(worker, group, self._consumer, outputs, status, self._check_topics, interval)
+        self._restorer = Restorer(worker, cluster, group, intake, status, job.until_end)
         self._changelog = worker.store if isinstance(worker.store, Changelog) else None
         self._partitioners = PartitionerCheck([topic.name for topic in self._topics], self._topics[0].partitions)
         self._partitioners_due = 0.0
@@ -66,9 +68,9 @@ class Loop:
                 ending = stop() or (self._job.until_end and self._is_at_end())
                 try:
                     if ending:
-                        self._committer.checkpoint()
-                        self._worker.check_labels()
                         self._check_partitioners()
+                        self._committer.checkpoint()
+                        (self._worker.check_labels if stop() else self._worker.check_ending)()
                         return self._worker.summary()
                     self._turn()
                 except AbortedError as error:
@@ -143,8 +145,10 @@ class Loop:
         self._partitioners_due = time.monotonic() + _PARTITIONER_CHECK_SECONDS
         mismatch = self._partitioners.mismatch() if self._worker.has_stray_labels else None
         self._status.note_partitioners(differ=bool(mismatch))
+        if mismatch and self._worker.config.settings.label_default is not None:
+            raise DriftdError(f"{mismatch}. Until then, their records would be learned with --label-default")
         if mismatch:
-            self._worker.warn_once(mismatch)
+            self._worker.config.notices.say(mismatch)
 
     def _is_at_end(self) -> bool:
         if self._rebalanced is None or self._restorer.pending or not all(map(self._intake.is_done, self._worker.owned)):

@@ -35,7 +35,7 @@ def times_of(config: Config, decoder: Decoder) -> Times:
     settings = config.settings
     if settings.time in (None, MESSAGE_TIME):
         return lambda messages: [message.timestamp()[1] / 1000 for message in messages]
-    reader = Reader(settings, Schema(settings, (), SavedSchema(), set(), 0))
+    reader = Reader(settings, Schema(settings, (), SavedSchema(), config.notices, 0))
 
     def times(messages: list[Message]) -> list[float]:
         headers = headers_of(messages) if decoder.format.headers else ()
@@ -48,9 +48,15 @@ class MergedIntake(Intake):
     """Lets a message through only when every other partition has a later one, or has been read to its end."""
 
     def __init__(
-        self, cluster: Cluster, topics: Sequence[Topic], consumers: Sequence[Consumer], member: Consumer, times: Times
+        self,
+        cluster: Cluster,
+        topics: Sequence[Topic],
+        consumers: Sequence[Consumer],
+        member: Consumer,
+        times: Times,
+        has_default: bool,
     ) -> None:
-        super().__init__(cluster, topics, consumers, bounded=False)
+        super().__init__(cluster, topics, consumers, bounded=False, has_default=has_default)
         self.member, self._times, self._all = member, times, range(topics[0].partitions)
         self._queues: dict[int, deque[_Queued]] = {}
         self._full: set[int] = set()

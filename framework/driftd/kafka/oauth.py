@@ -2,12 +2,17 @@
 
 import atexit
 import gc
+import logging
 import pkgutil
+import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from driftd.errors import DriftdError, UsageError, first_line
 
+log = logging.getLogger("driftd")
+
+_LAST_SECONDS = 0.1
 TOKEN_HOOK = "oauth_cb"
 """The property that names the function. It is confluent-kafka's own name for it."""
 
@@ -22,15 +27,20 @@ def token_hook(properties: Mapping[str, str]) -> Callable[[str | None], tuple[An
             f"{TOKEN_HOOK} must name a function on Python's path, as MODULE:FUNCTION: {first_line(error)}"
         ) from None
 
+    last: tuple[Any, ...] = ("", 0.0)
+
     def fetch(config: str | None) -> tuple[Any, ...]:
+        nonlocal last
         try:
             token, expiry, *more = function(config)
-            return str(token), float(expiry), *more
-        except Exception as error:  # its message may quote a credential
-            raise DriftdError(
-                f"the token hook {name} failed with {type(error).__name__}; "
-                "it must return a token and its expiry in seconds since 1970"
-            ) from None
+            last = str(token), float(expiry), *more
+        except Exception as error:
+            failure = f"the token hook {name} failed with {type(error).__name__}"  # its message may quote a credential
+            if last[1] <= time.time() + _LAST_SECONDS:
+                raise DriftdError(f"{failure}; it must return a token and its expiry in seconds since 1970") from None
+            # The client asks again once 80% of what is left of a token's life has passed.
+            log.warning("%s; going on with the last token, which is good for %.0f s", failure, last[1] - time.time())
+        return last
 
     fetch(properties.get("sasl.oauthbearer.config"))
     atexit.register(_destroy_clients)

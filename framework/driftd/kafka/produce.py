@@ -9,11 +9,11 @@ from typing import NamedTuple
 import msgspec
 
 from driftd.contracts.formats import Format
-from driftd.errors import BadRecordError, UsageError
+from driftd.errors import BadRecordError, DriftdError, UsageError
 from driftd.kafka.cluster import Cluster
-from driftd.kafka.retention import KEEP_FOREVER, Retention
 from driftd.kafka.retry import failing_as
 from driftd.kafka.sender import LARGEST_MESSAGE, Sender
+from driftd.kafka.timestamps import ANY_TIME, TimestampLimits
 from driftd.records.times import read_time
 from driftd.records.values import as_text, flatten, show
 from driftd.streams.files import File
@@ -67,8 +67,8 @@ def produce_file(
 
     ``partitions`` and ``settings`` are for a topic that has to be created.
     """
-    cluster.ensure(topic, partitions, settings, KEEP_FOREVER if fields.time else None)
-    retention = Retention(cluster, topic)
+    cluster.ensure(topic, partitions, settings, ANY_TIME if fields.time else None)
+    limits = TimestampLimits(cluster, topic)
     sender, sent, skipped = Sender(cluster, delivery_report_only_error=True), 0, 0
     with failing_as(f"write to topic {topic}"):
         for lines, records in file.chunks(reader):
@@ -84,9 +84,9 @@ def produce_file(
                     continue
                 if not reader.typed:
                     record = {f: msgspec.Raw(v) if _JSON_NUMBER.fullmatch(v) else v for f, v in record.items()}
-                if retention.would_delete(timestamp):
+                if problem := limits.problem(timestamp):
                     sender.flush()
-                    raise retention.refusal(f"{file.name}, line {line}", sent)
+                    raise DriftdError(f"{file.name}, line {line} {problem}; {sent} records before it were sent")
                 pacer.wait_for(timestamp)
                 sender.send(topic, _encode(record), key, partition=-1 if fields.key else 0, timestamp=timestamp)
                 sent += 1
@@ -117,19 +117,18 @@ def produce_recording(
         )
     names = names or [topic.name for topic in recording.topics]
     for name, topic in zip(names, recording.topics, strict=True):
-        if (found := cluster.ensure(name, topic.partitions, settings, KEEP_FOREVER).partitions) < topic.partitions:
+        if (found := cluster.ensure(name, topic.partitions, settings, ANY_TIME).partitions) < topic.partitions:
             raise UsageError(f"topic {name} has {found} partitions, but the recording has {topic.partitions}")
-    retentions = [Retention(cluster, name) for name in names]
+    limits = [TimestampLimits(cluster, name) for name in names]
     sender, sent = Sender(cluster, delivery_report_only_error=True, message_max_bytes=LARGEST_MESSAGE), 0
     with failing_as(f"write to topic {' or '.join(names)}"):
         with file.reading():
             for frame in recording:
                 for m in frame:
-                    if retentions[m.topic].would_delete(m.timestamp):
+                    if problem := limits[m.topic].problem(m.timestamp):
                         sender.flush()
-                        raise retentions[m.topic].refusal(
-                            f"{file.name}, partition {m.partition}, offset {m.offset}", sent
-                        )
+                        place = f"{file.name}, partition {m.partition}, offset {m.offset}"
+                        raise DriftdError(f"{place} {problem}; {sent} records before it were sent")
                     pacer.wait_for(m.timestamp)
                     sender.send(
                         names[m.topic],

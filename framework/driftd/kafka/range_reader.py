@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
@@ -17,7 +18,7 @@ class RangeReader:
 
     def __init__(self, cluster: Cluster, group: str, topic: str, *, reads_ahead: bool) -> None:
         """A reader that fetches single messages should not read far ahead."""
-        small = {} if reads_ahead else {"max_partition_fetch_bytes": 1 << 16, "queued_min_messages": 1}
+        small: dict[str, Any] = {} if reads_ahead else {"max_partition_fetch_bytes": 1 << 16, "queued_min_messages": 1}
         self._consumer = cluster.clients.consumer(group, isolation_level="read_committed", fetch_wait_max_ms=5, **small)
         self._topic = topic
 

@@ -11,6 +11,7 @@ from driftd.errors import DriftdError
 from driftd.kafka.cluster import Cluster
 from driftd.kafka.intake import Cursor, Intake
 from driftd.kafka.retry import failing_as
+from driftd.private import create_private
 from driftd.registry import Registry
 from driftd.settings import Settings
 from driftd.streams.messages import Decoder
@@ -45,7 +46,7 @@ def record(
     partial, count = path.with_name(f"{path.name}.partial"), 0
     with contextlib.ExitStack() as stack, failing_as("record"):
         try:
-            with partial.open("wb") as file:
+            with create_private(partial).open("wb") as file:
                 stack.callback(partial.unlink, missing_ok=True)  # not sooner: on a read-only disk it would raise too
                 writer = RecordingWriter(file, topics, settings.format)
                 decoder = Decoder(settings, Registry(settings.plugin), writer.schemas, cluster.registry_properties)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from driftd.errors import DriftdError
 from driftd.kafka.changelog import Changelog
 from driftd.kafka.cluster import Cluster
+from driftd.kafka.group import Group
 from driftd.kafka.intake import Cursor, Intake
 from driftd.kafka.merged_intake import MergedIntake
 from driftd.monitoring.status import Status
@@ -18,7 +19,7 @@ from driftd.state.checkpoint import Checkpointed
 from driftd.state.head import AFRESH
 from driftd.state.positions import MERGED, by_partition
 from driftd.state.store import InterruptedRestoreError
-from driftd.streams.topics import ROLES, save_offset, saved_offset
+from driftd.streams.topics import ROLES, check_labels_kept, save_offset, saved_offset
 
 log = logging.getLogger("driftd")
 
@@ -35,9 +36,11 @@ class _Task(NamedTuple):
 class Restorer:
     """Takes partitions from being assigned to being ready for work. Only the loop's thread calls it."""
 
-    def __init__(self, worker: Worker, cluster: Cluster, intake: Intake, status: Status, until_end: bool) -> None:
+    def __init__(
+        self, worker: Worker, cluster: Cluster, group: Group, intake: Intake, status: Status, until_end: bool
+    ) -> None:
         self._worker, self._cluster, self._intake, self._status = worker, cluster, intake, status
-        self._until_end = until_end
+        self._group, self._until_end = group, until_end
         self._changelog = worker.store if isinstance(worker.store, Changelog) else None
         # Claims do not queue behind restores, since a restore may be waiting for the transaction that one ends.
         self._claiming = ThreadPoolExecutor(_CLAIMS_AT_ONCE, "claim")
@@ -111,6 +114,10 @@ class Restorer:
         if self._changelog:
             stored = by_partition(held.stored_positions, number)[number]
             self._changelog.topic.check_reaches(number, committed, saved_offset(stored, ROLES[0], topics[0]) or 0)
+        if not held.stored_positions:
+            self._group.check_new(topics[0].name, number, self._worker.store.name)
+        for positions in sources.values():
+            check_labels_kept(positions, topics, self._worker.config.settings)
         cursors = {
             source: [self._cursor(positions, source, side, cancelled) for side in range(len(topics))]
             for source, positions in sources.items()

@@ -30,7 +30,7 @@ def reason(error: KafkaException | KafkaError) -> str:
 
 def may_pass(error: KafkaError) -> bool:
     """Whether trying again can help. A restarting broker has too many errors to list, so this lists the others."""
-    return not any(word in error.name() for word in ("AUTH", "UNSUPPORTED", "INVALID", "POLICY"))
+    return not any(word in error.name() for word in ("AUTH", "UNSUPPORTED", "INVALID", "POLICY", "TOPIC_EXCEPTION"))
 
 
 def timed_out(text: str) -> KafkaException:

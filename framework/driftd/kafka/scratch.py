@@ -1,14 +1,12 @@
 """A copy of changelog entries on local disk, so that a cold key comes back without a call to the broker."""
 
-import logging
 import threading
 import zlib
 from collections.abc import Iterable, Mapping
 
 from driftd.errors import DriftdError
+from driftd.notices import Notices
 from driftd.state.sqlite import SqliteStore
-
-log = logging.getLogger("driftd")
 
 
 class Scratch:
@@ -20,7 +18,7 @@ class Scratch:
     def __init__(self) -> None:
         self._store: SqliteStore | None = None
         self._lock = threading.RLock()
-        self._has_warned = False
+        self._notices = Notices()
 
     def put(self, entries: Mapping[str, bytes | None]) -> None:
         """None deletes an entry."""
@@ -42,9 +40,8 @@ class Scratch:
         return {name: data for name, value in found.items() if value[:4] == _checksum(name, data := value[4:])}
 
     def _lose(self, error: DriftdError) -> None:
-        if not self._has_warned:
-            self._has_warned = True
-            log.warning("cold keys now come from the changelog, which is slower; check the room in TMPDIR: %s", error)
+        message = f"cold keys now come from the changelog, which is slower; check the room in TMPDIR: {error}"
+        self._notices.say(message, identity="lost")
         self.clear()
 
     def clear(self) -> None:

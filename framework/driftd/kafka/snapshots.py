@@ -12,15 +12,15 @@ from confluent_kafka import TopicPartition
 
 from driftd.errors import DriftdError
 from driftd.kafka.changelog import Changelog
-from driftd.kafka.changelog_topic import OFFSET_MARK
 from driftd.kafka.cluster import Cluster
 from driftd.kafka.follower import Follower
+from driftd.kafka.group import CHANGELOG_MARK
 from driftd.kafka.retry import failing_as
 from driftd.kafka.transactions import AbortedError
 from driftd.pipeline.partition import FILE
 from driftd.state import snapshot
 from driftd.state.head import read_head
-from driftd.state.positions import MERGED, by_partition, input_topic
+from driftd.state.positions import MERGED, by_partition, furthest, input_topic
 from driftd.state.saved import Saved, without_history
 from driftd.state.store import Changes
 from driftd.streams.topics import ROLES, Topic, is_created_again, save_offset
@@ -34,7 +34,7 @@ _Positions = dict[int, dict[str, Any]]
 def save_group(cluster: Cluster, group: str, path: Path) -> dict[int, Saved]:
     """Write the last checkpoint of each partition. Returns them, though their entries can no longer be read."""
     with contextlib.closing(Follower(cluster, group)) as follower:
-        found = {number: saved for number, saved in next(follower.checkpoints(bool)).items() if saved}
+        found = {number: saved for number, saved in follower.first_checkpoints().items() if saved}
         if not found:
             raise DriftdError(f"{follower.name} holds no checkpoint yet")
         snapshot.save(found, path)
@@ -72,7 +72,7 @@ def restore_group(
         own = {} if rewind else _own_positions(changelog, topic, positions)
         if not (own or is_same_topic):
             log.warning("the snapshot holds no offsets in topic %s, so the group starts as a new one does", topic.name)
-        positions |= own
+        positions |= {number: furthest(at, positions[number]) for number, at in own.items()}
 
         def changes(number: int) -> Changes:
             yield from snapshot.replacing(names[number], saved.get(number), positions.get(number))
@@ -135,11 +135,11 @@ def _group_offsets(positions: _Positions, topic: Topic) -> list[TopicPartition]:
     for number, own in positions.items():
         for source, at in by_partition(own, number).items():
             offsets |= {(at[role]["topic"]["name"], source): at[role]["offset"] for role in ROLES if role in at}
-    return [TopicPartition(name, number, offset, OFFSET_MARK) for (name, number), offset in offsets.items()]
+    return [TopicPartition(name, number, offset, CHANGELOG_MARK) for (name, number), offset in offsets.items()]
 
 
 def _refuse_workers(cluster: Cluster, group: str) -> None:
-    if count := cluster.members(group):
+    if count := len(cluster.members(group)):
         raise DriftdError(
             f"group {group} has {count} running worker(s), so nothing was restored. Stop them first; "
             "one that was killed counts until its session has timed out"

@@ -70,8 +70,7 @@ class Transactions:
             yield self._sender
         except KafkaException as error:
             cause = _cause_of(error, self._sender)
-            if not self.abort():
-                self.claim(self._partition)
+            self.abort()
             raise AbortedError(f"a transaction failed: {reason(cause)}") from None
 
     def commit(self, partition: int) -> None:
@@ -88,7 +87,16 @@ class Transactions:
             _call("commit a transaction", sender, producer.commit_transaction, given_up=self.given_up.is_set)
         self._is_open = False
 
-    def abort(self) -> bool:
+    def abort(self) -> None:
+        """End the open transaction, if any, and drop the producer.
+
+        If the producer cannot end it, as while the coordinator restarts, claiming its id does. The partition's next
+        owner cannot be left to do that: it may have claimed the id before this worker, not knowing, took it back.
+        """
+        if not self.try_to_abort():
+            self.claim(self._partition)
+
+    def try_to_abort(self) -> bool:
         """Drop the producer. Returns whether its transaction is known to have ended."""
         sender, was_open, self._sender, self._is_open = self._sender, self._is_open, None, False
         try:

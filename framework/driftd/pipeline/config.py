@@ -1,14 +1,17 @@
 """From settings to the plugins and compiled models that every partition shares."""
 
+import itertools
 from functools import cached_property, partial
 from typing import Any
 
 from driftd.contracts.evaluation import Evaluator, FieldMonitor, Metric, Monitor, Validator
 from driftd.contracts.options import identify, spell
+from driftd.contracts.plugin import overridden
 from driftd.contracts.stacking import ObjectPredictor
 from driftd.engine.field_rows import CompiledFieldMonitor
 from driftd.engine.model import CompiledModel, Job
 from driftd.errors import UsageError
+from driftd.notices import Notices
 from driftd.pipeline.classes import is_positive
 from driftd.pipeline.skipping import Stretches
 from driftd.pipeline.wiring import make_plugin, wire_model
@@ -33,8 +36,7 @@ class Config:
         self.is_plain = not any((*self.delay, *extras))
         """Whether a record that brings its label needs nothing but the engine."""
         self.unlearned = Stretches(settings)
-        self.logged: set[str] = set()
-        """The messages that are logged only once, and have been."""
+        self.notices = Notices()
         self.model = wire_model(settings, self.registry)
         evaluators = self._evaluators() if evaluate else []
         self.metrics = {spell(e): e for _, e in evaluators if isinstance(e, Metric)}
@@ -86,7 +88,7 @@ class Config:
             _ = self.compiled_forecast
 
     def _evaluators(self) -> list[tuple[str, Evaluator]]:
-        """The evaluators with their ids. Of several of one class, the last counts. ``-NAME`` leaves one out."""
+        """The evaluators with their ids. One that is named replaces its default. ``-NAME`` leaves one out."""
         spellings: list[str] = []
         given = self.settings.evaluator
         unwanted = {self.registry.find("evaluator", name[1:]).plugin for name in given if name.startswith("-")}
@@ -104,9 +106,13 @@ class Config:
         made: list[Any] = [make_plugin(self.settings, self.registry, "evaluator", spelling) for spelling in spellings]
         if self.settings.validation and not isinstance(made[-1], Validator):
             raise UsageError(f"{made[-1].name} is no kind of validation; give it as --evaluator")
-        by_class = {
+        _check_distinct([plugin for plugin, spelling in zip(made, spellings, strict=True) if spelling in given])
+        # The named ones come last, so that they replace the defaults wherever `default` stands.
+        pairs = sorted(zip(made, spellings, strict=True), key=lambda pair: pair[1] in given)
+        by_class: dict[type, Any] = dict.fromkeys(cls for cls in map(type, made) if cls not in unwanted)
+        by_class |= {
             type(plugin): (identify(plugin, spelling), plugin)
-            for plugin, spelling in zip(made, spellings, strict=True)
+            for plugin, spelling in pairs
             if type(plugin) not in unwanted
         }
         return list(by_class.values())
@@ -128,3 +134,11 @@ class Config:
         return CompiledModel(
             self.model, monitors, job, compare=compare, interpret=settings.interpret, blame=self.registry.blame
         )
+
+
+def _check_distinct(named: list[Evaluator]) -> None:
+    """Two of one class would give figures of the same name, and a prediction has only one interval."""
+    for first, second in itertools.combinations(named, 2):
+        give_intervals = all(isinstance(e, Monitor) and "bound" in overridden(type(e)) for e in (first, second))
+        if first != second and (type(first) is type(second) or give_intervals):
+            raise UsageError(f"--evaluator {spell(first)} and --evaluator {spell(second)} do the same job; keep one")

@@ -1,6 +1,5 @@
 """Shows a partition's features and predictions to the field monitors, and keeps what they find."""
 
-import logging
 import math
 from collections import Counter
 from collections.abc import Mapping
@@ -18,8 +17,6 @@ from driftd.pipeline.trainer import Results
 from driftd.records.batch import Batch
 from driftd.records.schema import Schema
 from driftd.records.values import as_text
-
-log = logging.getLogger("driftd")
 
 MOST_FIELDS = 1000
 MOST_KEPT = 100
@@ -77,6 +74,8 @@ class FeatureDrift:
         times = stamps[chosen] if self._config.settings.time else np.full(len(rows), np.nan)
         for monitor in self.monitors.values():
             for at, column, change in monitor.run(values, times):
+                if column < outputs and change.kind == "stuck":  # a model may rightly say the same for long
+                    continue
                 if self.is_used(column) or at < self._retired_at(column, known):
                     row = int(rows[at])
                     position = first + batch.accepted[row] - batch.first
@@ -116,10 +115,8 @@ class FeatureDrift:
     def _grow(self, width: int) -> None:
         if len(self._outputs) + min(width, MOST_FIELDS) <= len(self.fields):
             return
-        message = f"only the first {MOST_FIELDS} fields are watched for drift"
-        if self.monitors and width > MOST_FIELDS and message not in self._config.logged:
-            self._config.logged.add(message)
-            log.warning("%s", message)
+        if self.monitors and width > MOST_FIELDS:
+            self._config.notices.say(f"only the first {MOST_FIELDS} fields are watched for drift")
         self.fields = [(name, self._config.settings.classify and name == PREDICTIONS) for name in self._outputs]
         self.fields += map(self._schema.field, range(min(width, MOST_FIELDS)))
         for monitor in self.monitors.values():

@@ -1,7 +1,6 @@
 """Pairs the forecasts of one horizon with their outcomes, and turns what the main model did into operations."""
 
 import bisect
-import logging
 import math
 from collections import Counter, OrderedDict
 from collections.abc import Iterable, Sequence
@@ -22,8 +21,6 @@ from driftd.pipeline.ledger import Entry, Ledger, Role
 from driftd.pipeline.past_labels import stamp_of
 from driftd.records.calendars import add_months, zone_offset
 from driftd.settings import Horizon
-
-log = logging.getLogger("driftd")
 
 _MOST_PAST = 2048
 """The most labels of a key that are kept for the seasonal naive rule."""
@@ -73,7 +70,7 @@ class Plan(NamedTuple):
 class ForecastJoin:
     """Holds the forecasts of one horizon until their labels come.
 
-    Each key has its waiting forecasts, as `Role.HELD`, and its past labels, as `Role.DONE`, both in time order.
+    Each key has its waiting forecasts, as `Role.HELD`, and its past labels, as `Role.LEARNED`, both in time order.
     A forecast's stamp is the time that it is for: on the local clock if the horizon counts days or months, and else
     in UTC. Its label is that of the seasonal naive rule.
     """
@@ -86,7 +83,7 @@ class ForecastJoin:
         self._period = max(config.settings.periods, default=0.0)
         self._most = config.settings.max_waiting or MOST_HELD
         self._no_label = [math.nan] * len(config.settings.target)
-        self._by_key: dict[Role, dict[str, list[Entry]]] = {Role.HELD: {}, Role.DONE: {}}
+        self._by_key: dict[Role, dict[str, list[Entry]]] = {Role.HELD: {}, Role.LEARNED: {}}
         self._seen: OrderedDict[str, float] = OrderedDict()
         """When each key last had a record, the idlest first; kept only if keys expire."""
         self._spent: list[int] = []
@@ -102,7 +99,7 @@ class ForecastJoin:
 
     def _latest(self, key: str) -> Entry:
         """A record that came late does not count, nor does a wild date that other records have followed."""
-        queue, past = self._by_key[Role.HELD][key], self._by_key[Role.DONE].get(key)
+        queue, past = self._by_key[Role.HELD][key], self._by_key[Role.LEARNED].get(key)
         ahead = [made for made in queue if not past or made.stamp > self._due(past[-1].stamp, past[-1].offset)]
         last = max(ahead or queue, key=attrgetter("number"))
         reach = max(self._horizon.length, OLD_PACES * past_labels.usual_gap(past or ()))
@@ -110,7 +107,7 @@ class ForecastJoin:
 
     def needed_for(self, keys: Iterable[str]) -> list[Entry]:
         """What decides which forecast a key's next label is the outcome of."""
-        held, past = self._by_key[Role.HELD], self._by_key[Role.DONE]
+        held, past = self._by_key[Role.HELD], self._by_key[Role.LEARNED]
         return [entry for key in keys for entry in (*held.get(key, ()), *past.get(key, [])[-past_labels.FEWEST :])]
 
     def target(self, time: float, offset: int) -> Entry:
@@ -158,8 +155,9 @@ class ForecastJoin:
 
     def _forecast(self, event: Event) -> Entry:
         made = self.target(event.time, event.offset)
+        made.draw = self.ledger.samples["held"].draw()
         made.key, made.ticket, made.arrived = event.key, self._tickets.take(), event.stamp
-        if past := self._by_key[Role.DONE].get(event.key):
+        if past := self._by_key[Role.LEARNED].get(event.key):
             gap = past_labels.usual_gap(past)
             made.label = past_labels.seasonal_naive(past, self.local_time(made), self._season(gap), gap).label
         self._keep(made)
@@ -174,8 +172,9 @@ class ForecastJoin:
         if made:
             self._remove(made)
             self.counts["matched"] += 1
-        # Labels may be out of order, so a forecast outlasts its time. One wild date does not end it.
-        passed = min(due, past[-2].stamp) - OLD_PACES * gap if len(past) > 1 else -math.inf
+            self.ledger.samples["held"].note_wait(self.ledger.issued - made.number, self._most)
+        # Labels may be out of order, so a forecast outlasts its time. A wrong clock does not end it.
+        passed = min(due, event.stamp) - OLD_PACES * gap if len(past) > 1 else -math.inf
         while queue and queue[0].stamp < passed:
             self._expire(queue[0])
         if made:
@@ -184,7 +183,7 @@ class ForecastJoin:
 
     def _remember(self, event: Event) -> tuple[list[Entry], float]:
         """Add a label to its key's past, of which a season is kept. Returns that, and the usual gap in it."""
-        label = Entry(Role.DONE, None, event.time, event.key, event.label, arrived=event.stamp, offset=event.offset)
+        label = Entry(Role.LEARNED, None, event.time, event.key, event.label, arrived=event.stamp, offset=event.offset)
         past = self._keep(label)
         gap = past_labels.usual_gap(past)
         while gap and past[-1].stamp - event.time > OLD_PACES * gap:  # a wild date, or time has gone back for good
@@ -205,16 +204,24 @@ class ForecastJoin:
                 self._remove(entry)
 
     def _keep(self, entry: Entry) -> list[Entry]:
-        """Add an entry, and drop the oldest if there are too many. Returns its key's entries of the same role."""
-        own = self._file(self.ledger.add(entry))
-        queues = self.ledger.queues
-        if len(queues[Role.HELD]) + len(queues[Role.DONE]) > self._most:
-            oldest = min((next(iter(queue.values())) for queue in queues if queue), key=attrgetter("number"))
-            if oldest.role == Role.HELD:
-                self._expire(oldest)
-            else:
-                self._remove(oldest)
+        """Add an entry, and make room if there are too many. Returns its key's entries of the same role."""
+        own, queue = self._file(self.ledger.add(entry)), self.ledger.queues[entry.role]
+        if len(queue) > self._most and entry.role == Role.LEARNED:
+            self._remove(next(iter(queue.values())))
+        elif len(queue) > self._most:
+            self._thin()
         return own
+
+    def _thin(self) -> None:
+        """Keep a fair sample of the forecasts and, while that leaves room, each key's last, which users ask for."""
+        by_key, waiting = self._by_key[Role.HELD], self.ledger.queues[Role.HELD].values()
+        last = {queue[-1].number for queue in by_key.values()} if 2 * len(by_key) <= self._most else set()
+        others = [made for made in waiting if made.number not in last]
+        for made in self.ledger.samples["held"].surplus(others, self._most - len(last), self.ledger.issued):
+            self._remove(made)
+            self.counts["expired"] += 1
+        message = f"more forecasts of horizon {self._horizon.name} wait than --max-waiting allows"
+        self._config.notices.say(f"{message}, so only a fair sample of them is learned")
 
     def _file(self, entry: Entry) -> list[Entry]:
         queue = self._by_key[entry.role].setdefault(entry.key, [])
@@ -227,13 +234,10 @@ class ForecastJoin:
     def _expire(self, made: Entry) -> None:
         self._remove(made)
         self.counts["expired"] += 1
-        subject = f"horizon {self._horizon.name}"
-        if not self.counts["matched"] and self.counts["expired"] >= _IN_VAIN and subject not in self._config.logged:
-            self._config.logged.add(subject)
-            log.warning(
-                "no forecast of %s has met its label, so it cannot learn; "
-                "give a horizon that is a whole number of steps between records, or raise --max-waiting",
-                subject,
+        if not self.counts["matched"] and self.counts["expired"] >= _IN_VAIN:
+            self._config.notices.say(
+                f"no forecast of horizon {self._horizon.name} has met its label, so it cannot learn; "
+                "give a horizon that is a whole number of steps between records"
             )
 
     def _remove(self, entry: Entry) -> None:

@@ -1,6 +1,5 @@
 """Everything that one partition, or one file, has learned."""
 
-import math
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,6 +11,7 @@ from driftd.contracts.options import spell
 from driftd.contracts.plugin import Array
 from driftd.errors import DriftdError, first_line
 from driftd.pipeline import forecasts, validation
+from driftd.pipeline.clock import Clock, Readings
 from driftd.pipeline.config import Config
 from driftd.pipeline.feature_drift import FeatureDrift
 from driftd.pipeline.join import Memos, Terms
@@ -46,7 +46,7 @@ class Partition:
         self.config, self.number = config, number
         self._reading_metrics = {name: metric for name, metric in config.metrics.items() if metric.reads()}
         reserved = [metric.reads() or "" for metric in self._reading_metrics.values()]
-        self.schema = Schema(settings, reserved, saved or SavedSchema(), config.logged, config.model.categories)
+        self.schema = Schema(settings, reserved, saved or SavedSchema(), config.notices, config.model.categories)
         self.reader = Reader(settings, self.schema)
         names = trainer_names(config)
         main_cold, *others_cold = (cold[name] if cold else None for name in names)
@@ -74,9 +74,8 @@ class Partition:
         self._length_in_minutes = next((length for length in lengths if re.fullmatch(r"\d+m", str(length))), None)
         self._long_gaps = 0
         self.feature_drift = FeatureDrift(config, self.schema, None if number == FILE else number)
-        self.last_time = math.nan
-        self.clock = math.nan
-        """The earlier of the last two records' times or, without --time, the count of records."""
+        self.clock = Clock()
+        """Without ``--time``, it counts the records."""
 
     def process(self, batch: Batch) -> Results:
         """Predict a batch, learn the labels that are due, and return what the main model and the horizons did."""
@@ -85,18 +84,20 @@ class Partition:
             self._check_minutes(batch.times)
         if field := self.config.settings.time:
             batch.offsets = calendars.offsets(batch.times, batch.cells(field), self._zone)
-        terms = Terms.of(batch, self._stamps(batch.times), self._memos(batch))
+        terms = Terms.of(batch, self._read_clock(batch), self._memos(batch))
         results = self.main.process(batch, terms)
         read = first + self.counts["rejected"] + self.counts["skipped"]
-        self.feature_drift.process(batch, results, terms.stamps, read)
+        self.feature_drift.process(batch, results, terms.clock.now, read)
         if self.forecasters:
-            events = forecasts.events_of(results, terms.stamps)
-            results = results._replace(forecasts=[f.process(batch, terms.stamps, events) for f in self.forecasters])
+            events = forecasts.events_of(results, terms.clock.now)
+            results = results._replace(forecasts=[f.process(batch, terms.clock.now, events) for f in self.forecasters])
         if self.config.settings.classify and len(self.schema.classes) == 1 and self.counts["learned"] >= _ONE_CLASS:
-            self.schema.say("every label so far has been of one class; if the other is never sent, see --label-default")
+            self.config.notices.say(
+                "every label so far has been of one class; if the other is never sent, see --label-default"
+            )
         if self.validation:
             self.validation.process(batch, terms, first)
-        over_limit, self.schema.over_limit = self.schema.over_limit, 0
+        over_limit, self.schema.categories.over_limit = self.schema.categories.over_limit, 0
         self.counts.update(
             accepted=count, rejected=len(batch.rejected), predicted=len(results.rows), over_limit=over_limit
         )
@@ -113,25 +114,25 @@ class Partition:
 
     def _check_minutes(self, times: Array) -> None:
         """Warn once if an option such as ``3m`` probably meant months, since the records are days apart."""
-        gaps = np.diff(times, prepend=self.last_time)
+        gaps = np.diff(times, prepend=self.clock.recent[-1:])
         self._long_gaps += int(np.count_nonzero(gaps >= 86400))
         if np.any((gaps > 0) & (gaps < 80000)):
             self._length_in_minutes = None
         elif self._long_gaps >= 3:
             length = self._length_in_minutes
-            self.schema.say(f"{length} is minutes, but the records are days apart; for months, give {length}o")
+            self.config.notices.say(f"{length} is minutes, but the records are days apart; for months, give {length}o")
             self._length_in_minutes = None
 
-    def _stamps(self, times: Array) -> Array:
-        """Advance `clock`, and return its reading at each record. A missing time repeats the one before it."""
-        if self.config.settings.time:
-            times = np.concatenate([[self.last_time], times])
-            times = times[np.maximum.accumulate(np.arange(len(times)) * ~np.isnan(times))]
-            stamps, self.last_time = np.fmin(times[1:], times[:-1]), float(times[-1])
-        else:
-            stamps = self.counts["accepted"] + np.arange(len(times), dtype=np.float64)
-        self.clock = float(stamps[-1]) if len(stamps) else self.clock
-        return stamps
+    def _read_clock(self, batch: Batch) -> Readings:
+        """Advance the clock over a batch. A late label has no say, since it may carry the time of its record."""
+        if not self.config.settings.time:
+            counts = self.counts["accepted"] + np.arange(len(batch.times), dtype=np.float64)
+            self.clock.now = float(counts[-1]) if len(counts) else self.clock.now
+            return Readings(counts, counts)
+        if not batch.ids:
+            return self.clock.advance(batch.times)
+        is_label = self.main.label_join.is_no_record(batch) & ~np.isnan(batch.labels).any(axis=1)
+        return self.clock.advance(np.where(is_label, np.nan, batch.times))
 
     def _memos(self, batch: Batch) -> list[Memos] | None:
         """What the metrics want to remember of each record; None if no metric reads records."""

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from driftd.contracts.plugin import Array
 from driftd.engine.work import PEEK
+from driftd.pipeline.clock import Readings
 from driftd.pipeline.forecasts import Forecaster, events_of
 from driftd.pipeline.join import Join, Terms
 from driftd.pipeline.ledger import Entry
@@ -23,9 +23,9 @@ class Rehearsal:
         self._main = Trainer(config, config.compiled, schema, 1, None, {})
         self._forecasters = [(own, Forecaster(config, own.horizon, schema, None)) for own in forecasters]
 
-    def run(self, batch: Batch, stamps: Array, entries: list[Entry]) -> Results:
+    def run(self, batch: Batch, clock: Readings, entries: list[Entry]) -> Results:
         """Answer records that each teach the same labels, out of ``entries``. With forecasts, give only one."""
-        partition, main = self._partition, self._main
+        partition, main, stamps = self._partition, self._main, clock.now
         main.engine.explaining = partition.main.engine.explaining
         keys = {*(batch.keys or [""]), *(entry.key for entry in entries if entry.ticket)}
         join = Join(partition.config, main.engine.tickets, partition.schema.default_label())
@@ -34,7 +34,7 @@ class Rehearsal:
         join.ledger.issued = partition.main.join.ledger.issued
 
         first = batch.part(slice(1))
-        schedule = join.schedule(first, Terms.of(first, stamps[:1]))
+        schedule = join.schedule(first, Terms.of(first, Readings(stamps[:1], clock.believed[:1])))
         if self._forecasters:
             results = main.run(first, stamps[:1], schedule)
             events = events_of(results, stamps)

@@ -1,6 +1,5 @@
 """One copy of a partition's models, with the labels it awaits and the sums it is judged by."""
 
-import logging
 import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -24,8 +23,6 @@ from driftd.pipeline.ledger import Entry, Ledger
 from driftd.pipeline.tally import Tallies
 from driftd.records.batch import Batch
 from driftd.records.schema import Schema
-
-log = logging.getLogger("driftd")
 
 _STRANGER = " "
 """In a peek, it stands in for every key that is unknown or has expired. No real key is blank."""
@@ -103,7 +100,7 @@ class Trainer:
         self.join, self.counts = join, join.counts
 
     def process(self, batch: Batch, terms: Terms) -> Results:
-        return self.run(batch, terms.stamps, self.label_join.schedule(batch, terms))
+        return self.run(batch, terms.clock.now, self.label_join.schedule(batch, terms))
 
     def run(self, batch: Batch, stamps: Array, schedule: Schedule) -> Results:
         """Have the engine carry out a schedule, then count and score its labels."""
@@ -171,7 +168,11 @@ class Trainer:
         values = batch.values
         if lacking := len(self.schema.columns) - values.shape[1]:  # a key from a history has brought fields
             values = np.pad(values, ((0, 0), (0, lacking)), constant_values=np.nan)
-        return Rows(values, batch.times if batch.offsets is None else batch.times + batch.offsets, stamps)
+        local_times = batch.times if batch.offsets is None else batch.times + batch.offsets
+        # A key must not expire early because its record came before the clock had followed a leap.
+        is_timed = self.config.settings.time and self.config.expiry < math.inf
+        seen = np.fmax(stamps, np.minimum(batch.times, stamps + self.config.expiry)) if is_timed else stamps
+        return Rows(values, local_times, stamps, seen)
 
     def recall(self, keys: Collection[str]) -> None:
         """Bring into memory those of these keys that are only in the store."""
@@ -186,11 +187,10 @@ class Trainer:
     def _note_faults(self) -> None:
         assert self.engine.stack
         for id_ in self.engine.stack.faults:
-            if (identity := f"fault of {id_}") not in self.config.logged:
-                self.config.logged.add(identity)
-                failure = self.engine.stack.failures.get(id_)
-                what = f"raised {failure}" if failure else "raised an error or answered with NaN"
-                log.warning("predictor %s %s; the mix goes on without it whenever that happens", id_, what)
+            failure = self.engine.stack.failures.get(id_)
+            what = f"raised {failure}" if failure else "raised an error or answered with NaN"
+            message = f"predictor {id_} {what}; the mix goes on without it whenever that happens"
+            self.config.notices.say(message, identity=f"fault of {id_}")
 
     def leave_store(self) -> None:
         """From now on, the keys in memory are all that there are."""

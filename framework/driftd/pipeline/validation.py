@@ -13,6 +13,7 @@ from driftd.contracts.formats import Record
 from driftd.engine.engine import Operations
 from driftd.engine.work import LEARN, PEEK, PREDICT
 from driftd.errors import BadRecordError
+from driftd.pipeline.clock import Readings
 from driftd.pipeline.config import Config
 from driftd.pipeline.join import Schedule, Terms
 from driftd.pipeline.tally import figures
@@ -53,7 +54,7 @@ class Validation:
             weights = None if terms.weights is None else terms.weights[rows]
             for c, copy in enumerate(self.copies):
                 own = Terms(
-                    terms.stamps[rows],
+                    Readings(terms.clock.now[rows], terms.clock.believed[rows]),
                     repeats[rows, c] * terms.repeats[rows],
                     scored[rows, c],
                     terms.memos and terms.memos[rows],

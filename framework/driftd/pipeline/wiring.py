@@ -65,7 +65,7 @@ def _chosen_model(settings: Settings, registry: Registry) -> Model:
         raise UsageError(f"model {settings.model}: {error}") from None
     changes = {name: value for name in ("step", "proxy") if (value := getattr(settings, name)) is not None}
     if settings.tracks:
-        model = Model(settings.tracks, model.weighter)
+        model = msgspec.structs.replace(model, tracks=settings.tracks)
     return msgspec.structs.replace(
         model,
         tracks=tuple(msgspec.structs.replace(track, **changes) for track in model.tracks),

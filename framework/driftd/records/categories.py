@@ -7,8 +7,8 @@ import re
 import zlib
 from collections.abc import Iterable, Sequence
 
+from driftd.notices import Notices
 from driftd.records.kinds import FRACTION, Column
-from driftd.records.notices import Notices
 from driftd.records.values import MAX_TEXT, Values, is_under, show
 
 MAX_CATEGORIES = 1000
@@ -25,6 +25,8 @@ class Categories:
         """At most ``most_codes`` values of a field get a code. ``forced`` are the fields of ``--categorical``."""
         self._most_codes, self._forced = most_codes, forced
         self._values, self._notices = values, notices
+        self.over_limit = 0
+        """How many fields and values have been past a limit, since the partition last set this to 0."""
         self._coded: dict[str, list[str]] = {}
         """The results of `coded_values`, by field."""
 
@@ -82,7 +84,7 @@ class Categories:
         return text not in column.categories and (len(column.categories) >= MAX_CATEGORIES or len(text) > MAX_TEXT)
 
     def count_past_limit(self, column: Column, count: int) -> None:
-        self._notices.over_limit += count
+        self.over_limit += count
         if column.repeated:
             problem = f"is past the limit of {MAX_CATEGORIES} categories of {MAX_TEXT} characters"
         else:

@@ -90,7 +90,7 @@ class Reader:
 
     def check_pattern(self, file: str) -> None:
         """At the end of a file, stop if ``--time-format`` has rejected most of it: the rest is misread too."""
-        if 2 * self._unmatched > self._records and self._settings.max_rejected < 1:
+        if 2 * self._unmatched > self._records and self._settings.max_rejected != 1:
             counts = f"{self._unmatched} of the {self._records} times in {file}"
             raise DriftdError(f"{counts} could not be read: {self._last_unmatched}")
 
@@ -103,7 +103,7 @@ class Reader:
                 name, has_codes = schema.field(column - targets)
             if not has_codes:
                 hint = f"far from its other values; if that means missing, give --missing {as_text(sentinel)}"
-                schema.say(f"field {show(name)} is often {as_text(sentinel)}, {hint}")
+                schema.notices.say(f"field {show(name)} is often {as_text(sentinel)}, {hint}")
 
     def row(self, record: Record, *, label_only: bool = False, admit: bool = True) -> Row:
         """Read one flat record, or raise `BadRecordError` and add nothing to the schema."""
@@ -246,7 +246,7 @@ class Reader:
             raise MismatchError(f"the time {show(value)} may be a date; give --time-format {other} or epoch-s")
         if first and not pattern and looks_like_days(value):
             hint = "is taken as seconds; if it counts days since 1970, give --time-format epoch-days"
-            self._schema.say(f"the time {show(value)} {hint}", identity="epoch-days")
+            self._schema.notices.say(f"the time {show(value)} {hint}", identity="epoch-days")
         try:
             return read_time(value, pattern, self._zone)
         except ValueError as error:

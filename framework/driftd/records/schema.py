@@ -14,9 +14,9 @@ import numpy as np
 from driftd.contracts.plugin import Array
 from driftd.engine.layout import Feature
 from driftd.errors import DriftdError, UsageError
+from driftd.notices import Notices
 from driftd.records.categories import Categories
 from driftd.records.kinds import FRACTION, Column, Votes, are_measurements, is_meant_as_number
-from driftd.records.notices import Notices
 from driftd.records.times import looks_like_date
 from driftd.records.values import MAX_FIELDS, Values, as_text, composed, is_under, show
 from driftd.settings import Settings
@@ -47,16 +47,13 @@ class Schema:
     """Gives each field its column and each class its code. Its `categories` give each category its code."""
 
     def __init__(
-        self, settings: Settings, reserved: Iterable[str], saved: SavedSchema, logged: set[str], most_codes: int
+        self, settings: Settings, reserved: Iterable[str], saved: SavedSchema, notices: Notices, most_codes: int
     ) -> None:
-        """``reserved`` fields are no features. ``logged`` holds what the worker has logged already.
-
-        At most ``most_codes`` values of each field get a code.
-        """
+        """``reserved`` fields are no features. At most ``most_codes`` values of each field get a code."""
         self.saved, self.columns, self.classes = saved, saved.columns, saved.classes
         self.values = Values(settings.missing)
-        self._settings, self._notices = settings, Notices(logged)
-        self.categories = Categories(most_codes, settings.categorical, self.values, self._notices)
+        self._settings, self.notices = settings, notices
+        self.categories = Categories(most_codes, settings.categorical, self.values, self.notices)
         self._roles = {*settings.target, settings.key, settings.time, settings.id, settings.weight}
         self._ignored = (*settings.ignore, *reserved)
         self.class_codes = {as_text(label): code for code, label in enumerate(self.classes)}
@@ -76,19 +73,6 @@ class Schema:
             }
         self._reported = 0
         """How many columns `report` has been through."""
-
-    @property
-    def over_limit(self) -> int:
-        """How many fields and categories have been past a limit, since the partition last set this to 0."""
-        return self._notices.over_limit
-
-    @over_limit.setter
-    def over_limit(self, count: int) -> None:
-        self._notices.over_limit = count
-
-    def say(self, message: str, level: int = logging.WARNING, identity: str = "") -> None:
-        """Log a message, unless it or another of its ``identity`` has been."""
-        self._notices.say(message, level, identity)
 
     def _take_saved(self, place: int, column: Column) -> None:
         self.places[column.name] = place if self.is_feature(column.name) else -1
@@ -118,6 +102,14 @@ class Schema:
         if self._settings.features and not is_under(name, self._settings.features):
             return False
         return not (name in self.saved.dropped and not is_under(name, self._settings.categorical))
+
+    def may_matter(self, name: str) -> bool:
+        """False for a field of a record, not yet flattened, that the options leave out with all that it holds."""
+        settings, name = self._settings, str(name)
+        named = [*filter(None, self._roles), *settings.time_parts, settings.baseline or ""]
+        if any(is_under(field.casefold(), [name.casefold()]) for field in named):
+            return True
+        return not is_under(name, settings.ignore)
 
     def check(self, name: str, value: object, admit: bool) -> None:
         """Raise ValueError if a value must be a number and is none. With ``admit``, text still has its vote."""
@@ -167,7 +159,7 @@ class Schema:
         new, self.places[old.name] = self.columns[place], place
         old.retired, old.votes, new.retired, new.votes = True, None, False, votes
         now = "a number: text in it rejects the record (see --missing and --categorical)" if numeric else "a category"
-        self.say(f"field {show(old.name)} has changed its kind, and is from now on {now}")
+        self.notices.say(f"field {show(old.name)} has changed its kind, and is from now on {now}")
         return place
 
     def _add_column(self, column: Column) -> int:
@@ -184,9 +176,9 @@ class Schema:
     def admit(self, name: str, value: object) -> int:
         """Give a new field the kind of its first value, until more have voted. Returns its column, or -1."""
         if len(self.columns) + len(self.saved.dropped) >= MAX_FIELDS:
-            self._notices.over_limit += 1
+            self.categories.over_limit += 1
             problem = f"more than {MAX_FIELDS} fields"
-            self.say(f"{problem}: further ones, such as {show(name)}, are left out", identity=problem)
+            self.notices.say(f"{problem}: further ones, such as {show(name)}, are left out", identity=problem)
             return -1
         chosen, forced = bool(self._settings.features), is_under(name, self._settings.categorical)
         if not forced and looks_like_date(value):
@@ -197,7 +189,7 @@ class Schema:
         except ValueError:
             numeric = False
         if numeric and not chosen and (_ID_NAME.fullmatch(name) or _TIME_NAME.fullmatch(name)):
-            self.say(
+            self.notices.say(
                 f"field {show(name)} is taken as a number; "
                 "if it is an id or a timestamp, see --id, --key, --time and --ignore"
             )
@@ -284,10 +276,10 @@ class Schema:
             names = [show(column.name) for column in new if (column.categories is None) == numeric]
             if names:
                 more = f" and {len(names) - 20} more" if len(names) > 20 else ""
-                self.say(f"features taken as {kind}: {', '.join(names[:20])}{more}", logging.INFO)
+                self.notices.say(f"features taken as {kind}: {', '.join(names[:20])}{more}", logging.INFO)
 
     def _drop(self, name: str, hint: str) -> int:
-        self.say(f"field {show(name)} {hint}")
+        self.notices.say(f"field {show(name)} {hint}")
         self.saved.dropped.add(name)
         self.places[name] = -1
         return -1

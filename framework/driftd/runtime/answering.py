@@ -56,7 +56,7 @@ class Answerer:
 
     def _open(self, saved: Saved, config: Config) -> Asker:
         with_ledger = config.has_due_labels or bool(config.settings.horizon)  # or no answer depends on what waits
-        return Asker(saved.open(config, self._history, with_ledger=with_ledger), forecasts=True)
+        return Asker(saved.open(config, self._history, with_ledger=with_ledger), is_served=True)
 
     def answer(self, records: Sequence[Record]) -> Answers:
         """Raises `UnanswerableError` for a record that a worker would reject."""

@@ -50,7 +50,7 @@ class Learner:
         self._partitions, self._config = partitions, partitions.first.config
         self._settings, self._zone = self._config.settings, self._config.settings.zone
         self._is_plain = self._config.is_plain and len(self._settings.target) == 1
-        self._askers = {number: Asker(own, forecasts=False) for number, own in partitions.by_number.items()}
+        self._askers = {number: Asker(own, is_served=False) for number, own in partitions.by_number.items()}
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a snapshot, as ``driftd save`` does. The file appears whole or not at all."""

@@ -25,6 +25,9 @@ log = logging.getLogger("driftd")
 
 _BLOCK = 1000
 """The share of rejected records is checked over so many."""
+_MOST_OF_A_BLOCK, _MOST_OF_A_RUN = 0.95, 0.5
+"""The defaults of ``--max-rejected``. A burst of bad records may pass, but a run that lost most of them has failed."""
+_FEW_LABELS = 20
 
 
 class TombstoneError(BadRecordError):
@@ -127,7 +130,7 @@ class Worker:
     def _skip_labels(self, given: Input, batch: Batch) -> None:
         times = batch.times if self._settings.time else np.array([given.timestamps[i] for i in batch.accepted]) / 1000
         if (rows := self.config.unlearned.contain(times)).any():
-            self.warn_once("records have come that --skip-labels covers: they are predicted, but not learned")
+            self.config.notices.say("records have come that --skip-labels covers: they are predicted, but not learned")
             batch.unlearned = rows
 
     def _note_rejections(self, given: Input, batch: Batch) -> None:
@@ -142,7 +145,7 @@ class Worker:
         for counts in self._in_block, self._in_run:
             counts.update(records=batch.count - tombstones, rejected=len(batch.rejected) - tombstones)
         if self._in_block["records"] >= _BLOCK:
-            self._check_rejections(self._in_block)
+            self._check_rejections(self._in_block, _MOST_OF_A_BLOCK)
             self._in_block.clear()
 
     @property
@@ -155,25 +158,29 @@ class Worker:
         """Warn if records have come but no label has, which is usually a misspelt target."""
         partitions = [held.partition for held in self.owned.values()]
         if any(p.counts["accepted"] for p in partitions) and not any(p.schema.saved.has_label for p in partitions):
-            self.warn_once(f"no record has had the label {self._settings.target[0]!r} yet; is --target right?")
+            self.config.notices.say(f"no record has had the label {self._settings.target[0]!r} yet; is --target right?")
 
     def check_ending(self) -> None:
-        """At the end of a file, however short, stop if nearly all of it was rejected."""
+        """At the end of the input, however short, stop if most of its records or of its labels were lost."""
         self.check_labels()
-        self._check_rejections(self._in_run)
+        self._check_rejections(self._in_run, _MOST_OF_A_RUN)
+        labels = sum((held.labels_since_restore() for held in self.owned.values()), Counter[str]())
+        if self._settings.label_default is not None and labels["defaulted"]:
+            if (lost := labels["late"] + labels["unmatched"]) > max(labels["matched"], _FEW_LABELS):
+                raise DriftdError(
+                    f"{lost} of {lost + labels['matched']} labels came after their records had taken --label-default. "
+                    "Put each label where it came among the records, or lengthen --label-timeout"
+                )
+        elif labels["unmatched"] and not labels["predicted"]:
+            self.config.notices.say("every record was taken for a late label, since it has only an --id and a label")
 
-    def _check_rejections(self, counts: Counter[str]) -> None:
+    def _check_rejections(self, counts: Counter[str], default: float) -> None:
         bad, seen = counts["rejected"], counts["records"]
-        if bad > self._settings.max_rejected * seen:
+        if bad > (self._settings.max_rejected or default) * seen:
             raise DriftdError(
                 f"{bad} of {seen} records were rejected (--max-rejected 1 goes on regardless); "
                 f"the last was {self._last_rejection}"
             )
-
-    def warn_once(self, message: str) -> None:
-        if message not in self.config.logged:
-            self.config.logged.add(message)
-            log.warning("%s", message)
 
     @property
     def crowded(self) -> bool:
@@ -189,7 +196,7 @@ class Worker:
 
     def evict(self) -> None:
         """Make room for more keys. Call it only when every change is committed."""
-        self.warn_once(
+        self.config.notices.say(
             f"more than {self._settings.max_keys} keys: the coldest now wait in {self.store.name} (see --max-keys)"
         )
         share = 0.8 * self._settings.max_keys / sum(held.keys for held in self.owned.values())

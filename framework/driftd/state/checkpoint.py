@@ -1,5 +1,6 @@
 """A partition with its position in the input, restored from a store and saved to it as one."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain
@@ -9,12 +10,13 @@ import msgspec
 
 from driftd.contracts.formats import Record
 from driftd.pipeline.config import Config
-from driftd.pipeline.partition import FILE, HORIZON, Partition, trainer_names
+from driftd.pipeline.ledger import Role
+from driftd.pipeline.partition import FILE, HORIZON, Partition
 from driftd.records.schema import SavedSchema
 from driftd.records.values import composed
 from driftd.state import codec
 from driftd.state.compatibility import check_head, is_false_start
-from driftd.state.head import AFRESH, HEAD, Head, Progress, head_entry, read_head, reading
+from driftd.state.head import AFRESH, HEAD, Head, Progress, head_entry, prefixes_for, read_head, reading
 from driftd.state.keys import KeyCodec
 from driftd.state.store import Changes, Store
 from driftd.state.stored_trainer import MAIN_KEYS, Entries, StoredTrainer, prefix_of
@@ -64,8 +66,8 @@ class Checkpointed:
         history = Entries(partial(seed.get, FILE), KeyCodec(history_head.models)) if seed and history_head else None
         timed = bool(config.settings.time)
         stored = {
-            name: StoredTrainer(name, own, history if not name or name.startswith(HORIZON) else None, timed)
-            for name in trainer_names(config)
+            name: StoredTrainer(prefix, own, history if not name or name.startswith(HORIZON) else None, timed)
+            for name, prefix in prefixes_for(head or history_head, config).items()
         }
         start = head or history_head
         self.partition = Partition(config, number, start.schema if start else SavedSchema(), tests, stored)
@@ -82,12 +84,20 @@ class Checkpointed:
             self._main.remember_history(self.partition.main, history_head.trainers[self._main.prefix].issued)
         if head and first:
             self._restore(store, head, tables, chain([first], entries), room)
+        self._counts_at_restore = self._label_counts()
+
+    def _label_counts(self) -> Counter[str]:
+        return self.partition.counts + Counter(unmatched=len(self.partition.main.join.ledger.queues[Role.EARLY]))
+
+    def labels_since_restore(self) -> Counter[str]:
+        """What the counts have gained. A label that still waits for its record counts as unmatched."""
+        return self._label_counts() - self._counts_at_restore
 
     def _restore(
         self, store: Store, head: Head, tables: codec.Sections, entries: Iterator[tuple[str, bytes]], room: int
     ) -> None:
         partition, by_prefix = self.partition, {stored.prefix: (stored, t) for stored, t in self._trainers}
-        partition.last_time, partition.clock = head.last_time, head.clock
+        partition.clock = head.clock
         loose = {}
         for name, data in entries:
             if name.startswith(MAIN_KEYS) and composed(name) != name:
@@ -110,8 +120,7 @@ class Checkpointed:
             if stored.entries(trainer) != progress.entries:
                 problem = f"has {stored.entries(trainer)} of the {progress.entries} entries of its checkpoint"
                 raise codec.CorruptError(f"{store.name} {problem}; restore a backup or, {AFRESH}")
-            trainer.counts.update(progress.counts)
-            trainer.join.ledger.issued = progress.issued
+            progress.give_to(trainer)
             for name, tally in trainer.tallies.items():
                 tally.restore(tables.get(stored.prefix + name, {}))
 
@@ -141,7 +150,7 @@ class Checkpointed:
         if positions == self._saved_positions and not self.partition.main.changed:
             return None
         partition = self.partition
-        changes = [stored.changes(trainer, partition.clock) for stored, trainer in self._trainers]
+        changes = [stored.changes(trainer, partition.clock.now) for stored, trainer in self._trainers]
         orphans = dict.fromkeys(self._orphans).items()
         self._saved_positions, self._orphans = positions, []
         return chain(orphans, *changes, [head_entry(partition, self._models, self.positions, self._trainers)])

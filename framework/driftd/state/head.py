@@ -1,6 +1,7 @@
 """The head of a checkpoint: the one entry that every checkpoint writes, and that explains the others."""
 
 import contextlib
+import copy
 import time
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -9,15 +10,17 @@ import msgspec
 
 from driftd.engine.parts import Parts
 from driftd.errors import DriftdError
+from driftd.pipeline.clock import Clock
 from driftd.pipeline.config import Config
 from driftd.pipeline.feature_drift import SavedDrift
-from driftd.pipeline.partition import FILE, Partition
+from driftd.pipeline.partition import FILE, HORIZON, Partition, trainer_names
+from driftd.pipeline.sampling import Sample
 from driftd.pipeline.trainer import Trainer
 from driftd.records.schema import SavedSchema
 from driftd.settings import Settings
 from driftd.state import codec, format_1
 from driftd.state.store import Change, Readable
-from driftd.state.stored_trainer import StoredTrainer
+from driftd.state.stored_trainer import StoredTrainer, prefix_for
 
 HEAD = "head"
 AFRESH = "to start afresh, use another --group or an empty --state-dir"
@@ -29,6 +32,16 @@ class Progress(msgspec.Struct):
     counts: dict[str, int]
     issued: int
     entries: int
+    samples: dict[str, Sample] = {}
+
+    @staticmethod
+    def of(trainer: Trainer, entries: int) -> "Progress":
+        return Progress(dict(trainer.counts), trainer.join.ledger.issued, entries, trainer.join.ledger.samples)
+
+    def give_to(self, trainer: Trainer) -> None:
+        trainer.counts.update(self.counts)
+        trainer.join.ledger.issued = self.issued
+        trainer.join.ledger.samples |= copy.deepcopy(self.samples)
 
 
 class Head(msgspec.Struct):
@@ -41,13 +54,14 @@ class Head(msgspec.Struct):
     """The parts of every model that the partition has had, since an entry stays as it is until its key is used."""
     positions: dict[str, Any]
     schema: SavedSchema
-    last_time: float
-    clock: float
+    clock: Clock
     trainers: dict[str, Progress]
     """By the prefix of their entries."""
     feature_drift: SavedDrift = msgspec.field(default_factory=SavedDrift)
     written: float | None = None
     """When the checkpoint was made, in seconds since 1970. An old one may not say."""
+    prefixes: dict[str, str] = {}
+    """By name, those of the trainers. A horizon keeps its prefix when it is spelled in another way."""
 
 
 def head_entry(
@@ -64,11 +78,11 @@ def head_entry(
         models,
         positions,
         partition.schema.saved,
-        partition.last_time,
         partition.clock,
-        {s.prefix: Progress(dict(t.counts), t.join.ledger.issued, s.entries(t)) for s, t in trainers},
+        {s.prefix: Progress.of(t, s.entries(t)) for s, t in trainers},
         feature_drift,
         time.time(),
+        {name: stored.prefix for name, (stored, _) in zip(partition.trainers, trainers, strict=True)},
     )
     tables |= {s.prefix + name: tally.tables for s, t in trainers for name, tally in t.tallies.items()}
     return HEAD, codec.encoder(HEAD, msgspec.structs.asdict(head), tables)
@@ -80,7 +94,29 @@ def read_head(store: Readable, number: int) -> tuple[Head, codec.Sections] | Non
     with reading(store, number, HEAD):
         entry = codec.unpack(HEAD, data)
     fields, tables = entry.split()
-    return msgspec.convert(format_1.head(fields) if entry.version == 1 else fields, Head), tables
+    fields = format_1.head(fields) if entry.version == 1 else fields
+    if "last_time" in fields:
+        fields["clock"] = {"now": fields["clock"], "count": 0}
+        fields["trainers"]["main/"]["counts"]["features"] = int(bool(fields["schema"]["columns"]))
+    return msgspec.convert(fields, Head), tables
+
+
+def prefixes_for(head: Head | None, config: Config) -> dict[str, str]:
+    """The prefix of each trainer's entries: that which the checkpoint has for it, or else one made of its name."""
+    saved = dict(head.prefixes) if head else {}
+    for before, now in same_horizons(head.settings, config.settings).items() if head else ():
+        saved[HORIZON + now] = saved.get(HORIZON + before) or prefix_for(HORIZON + before)
+    return {name: saved.get(name) or prefix_for(name) for name in trainer_names(config)}
+
+
+def same_horizons(before: Settings, now: Settings) -> dict[str, str]:
+    """Today's spelling of each saved horizon that is still there."""
+    found = {horizon.name: horizon.name for horizon in before.horizons if horizon in now.horizons}
+    for old in before.horizons:
+        for new in now.horizons:
+            if old.name not in found and new.name not in found.values() and old.length == new.length:
+                found[old.name] = new.name
+    return found
 
 
 def place_in(store: Readable, number: int) -> str:

@@ -14,7 +14,7 @@ from driftd.state.compatibility import check_head
 from driftd.state.head import config_to_read, read_head, reading
 from driftd.state.keys import KeyCodec
 from driftd.state.store import Store
-from driftd.state.stored_trainer import MAIN_KEYS, Entries, StoredTrainer
+from driftd.state.stored_trainer import MAIN_KEYS, Entries, StoredTrainer, prefix_for
 
 
 def inspect(store: Store, keys: Sequence[str], most: int, plugins: Sequence[str]) -> Iterator[dict[str, Any]]:
@@ -29,7 +29,9 @@ def inspect(store: Store, keys: Sequence[str], most: int, plugins: Sequence[str]
         trainer = Partition(config, number, head.schema).main
         codec = KeyCodec(head.models)
         with reading(store, number, "main/shared"):
-            StoredTrainer("", Entries(partial(store.get, number), codec), None, False).restore_shared(trainer, False)
+            StoredTrainer(prefix_for(""), Entries(partial(store.get, number), codec), None, False).restore_shared(
+                trainer, False
+            )
         shown = [MAIN_KEYS + key for key in keys] or list(islice(names, most))
         for name, data in store.get(number, shown).items():
             with reading(store, number, name):

@@ -1,5 +1,6 @@
 """A partition's checkpoint, opened to be asked, copied or taken over rather than to be kept up to date."""
 
+import copy
 import math
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
@@ -10,14 +11,14 @@ import msgspec
 
 from driftd.errors import DriftdError
 from driftd.pipeline.config import Config
-from driftd.pipeline.partition import FILE, Partition, trainer_names
+from driftd.pipeline.partition import FILE, Partition
 from driftd.settings import Settings
 from driftd.state import codec
 from driftd.state.compatibility import check_head
-from driftd.state.head import Head, head_entry, place_in, read_head
+from driftd.state.head import Head, head_entry, place_in, prefixes_for, read_head
 from driftd.state.keys import KeyCodec
 from driftd.state.store import Changes, Readable
-from driftd.state.stored_trainer import MAIN_KEYS, Entries, StoredTrainer, prefix_of
+from driftd.state.stored_trainer import MAIN_KEYS, Entries, StoredTrainer, prefix_for, prefix_of
 
 OWN_OPTIONS = ("plugin", "allow_pickle", "interpret")
 """These are never taken from a checkpoint, since opening one must not cause code to run."""
@@ -75,14 +76,14 @@ class Saved(NamedTuple):
     def open(self, config: Config, history: "Saved | None", *, with_ledger: bool) -> Partition:
         """The partition, with no key in memory yet: `Trainer.recall` reads those that are wanted."""
         head, own, past = self.head, self._entries(), history._entries() if history else None
-        stored = {name: StoredTrainer(name, own, past, bool(config.settings.time)) for name in trainer_names(config)}
+        timed = bool(config.settings.time)
+        stored = {name: StoredTrainer(prefix, own, past, timed) for name, prefix in prefixes_for(head, config).items()}
         partition = Partition(config, self.number, head.schema, (), stored)
-        partition.last_time, partition.clock = head.last_time, head.clock
+        partition.clock = copy.deepcopy(head.clock)
         for name, trainer in partition.trainers.items():
             prefix = stored[name].prefix
             stored[name].cold = len(self.names)
-            trainer.counts.update(head.trainers[prefix].counts)
-            trainer.join.ledger.issued = head.trainers[prefix].issued
+            head.trainers[prefix].give_to(trainer)
             stored[name].restore_shared(trainer, is_new=False)
             if with_ledger:
                 for page in self.names:
@@ -114,7 +115,9 @@ def whole_checkpoint(partition: Partition, positions: dict[str, Any]) -> Changes
     config = partition.config
     models = {config.compiled.fingerprint: config.model.parts}
     nothing, timed = Entries(lambda names: {}, KeyCodec(models)), bool(config.settings.time)
-    trainers = [(StoredTrainer(name, nothing, None, timed), trainer) for name, trainer in partition.trainers.items()]
+    trainers = [
+        (StoredTrainer(prefix_for(name), nothing, None, timed), trainer) for name, trainer in partition.trainers.items()
+    ]
     for stored, trainer in trainers:
         trainer.changed, trainer.join.ledger.changed = set(trainer.engine.names), set(trainer.join.ledger.pages)
         yield from stored.changes(trainer, -math.inf)

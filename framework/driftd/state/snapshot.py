@@ -11,7 +11,7 @@ import msgspec
 from driftd.errors import DriftdError
 from driftd.state import codec
 from driftd.state.head import HEAD, read_head
-from driftd.state.positions import partition_count
+from driftd.state.positions import furthest, partition_count
 from driftd.state.saved import Saved, checkpoints_in
 from driftd.state.sqlite import SqliteStore, write_file
 from driftd.state.store import Changes
@@ -55,6 +55,7 @@ def restore_folder(snapshot: Mapping[int, Saved], folder: Path, *, rewind: bool)
                     f"{folder} has other partitions than the snapshot, so it cannot keep its offsets; "
                     "give --rewind to replace them too"
                 )
+        own = {number: furthest(positions, snapshot[number].head.positions) for number, positions in own.items()}
         names = {number: [name for name, _ in store.scan(number, bool)] for number in numbers}
         store.commit({n: replacing(names.get(n, ()), snapshot.get(n), own.get(n)) for n in {*numbers, *snapshot}})
     return bool(own)

@@ -10,6 +10,7 @@ from operator import itemgetter
 from pathlib import Path
 
 from driftd.errors import DriftdError
+from driftd.private import create_private, make_private
 from driftd.state.store import InterruptedRestoreError, Writes, entries_of
 
 _TABLE = "CREATE TABLE entries (partition INTEGER, name BLOB, value BLOB, PRIMARY KEY (partition, name))"
@@ -22,7 +23,10 @@ def write_file(path: Path, writes: Writes) -> None:
     rows = ((partition, name.encode(), value) for partition, name, value in entries_of(writes) if value)
     try:
         with tempfile.TemporaryDirectory(".partial", f".{path.name}.", path.parent) as folder:
-            with contextlib.closing(sqlite3.connect(new := Path(folder, path.name))) as database, database:
+            with (
+                contextlib.closing(sqlite3.connect(new := create_private(Path(folder, path.name)))) as database,
+                database,
+            ):
                 database.executescript(f"PRAGMA page_size=16384; PRAGMA synchronous=FULL; {_TABLE}")
                 database.executemany(_WRITE, rows)
             new.replace(path)
@@ -60,15 +64,16 @@ class SqliteStore:
             database = self._connect(f"{path.as_uri()}?mode=ro{'&immutable=1' if is_frozen else ''}")
             database.execute("BEGIN")  # one consistent view, whatever a worker commits meanwhile
             return database
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(0o700, parents=True, exist_ok=True)
         self._claim(folder)
         if not path.exists():
             # It appears whole or not at all, so that an emptied file can be told from a new one.
-            new = path.with_suffix(".new")
-            new.unlink(missing_ok=True)
+            new = create_private(path.with_suffix(".new"))
             with contextlib.closing(sqlite3.connect(new)) as database:
                 database.executescript(f"PRAGMA page_size=16384; {_TABLE}; PRAGMA journal_mode=WAL")
             new.rename(path)
+        for ending in ("", "-wal", "-shm"):  # an earlier release left them readable by everyone
+            make_private(Path(f"{path}{ending}"))
         database = self._connect(path.as_uri())
         database.execute("SELECT 1 FROM entries LIMIT 1")
         database.execute("PRAGMA synchronous=FULL")

@@ -22,6 +22,11 @@ _MAIN = "main/"
 MAIN_KEYS = f"{_MAIN}key/"
 
 
+def prefix_for(trainer: str) -> str:
+    """What the entries of a new trainer with this name begin with."""
+    return f"{zlib.crc32(trainer.encode()):08x}/" if trainer else _MAIN
+
+
 def prefix_of(name: str) -> str:
     """The `StoredTrainer.prefix` of the trainer that an entry belongs to. It is empty for the head."""
     return name[: name.find("/") + 1]
@@ -37,9 +42,9 @@ class Entries(NamedTuple):
 class StoredTrainer:
     """Knows which of a trainer's keys the store has, brings cold ones back, and writes what has changed."""
 
-    def __init__(self, name: str, own: Entries, history: Entries | None, timed: bool) -> None:
+    def __init__(self, prefix: str, own: Entries, history: Entries | None, timed: bool) -> None:
         """A key that the store lacks starts from ``history``, if that has it."""
-        self.prefix = f"{zlib.crc32(name.encode()):08x}/" if name else _MAIN
+        self.prefix = prefix
         self._key, self._page = f"{self.prefix}key/", f"{self.prefix}page/"
         self._own, self._history, self._timed = own, history, timed
         self._shared = StoredShared(self.prefix)
@@ -75,7 +80,7 @@ class StoredTrainer:
         pages = self._history.fetch([f"{self._page}{page}" for page in range(issued // PAGE + 1)])
         entries = (msgspec.convert(codec.unpack(*page).fields()["entries"], list[Entry]) for page in pages.items())
         for entry in sorted(chain.from_iterable(entries), key=lambda entry: entry.number):
-            if entry.role == Role.DONE:
+            if entry.role == Role.LEARNED:
                 trainer.join.ledger.add(entry)
 
     def restore(self, trainer: Trainer, name: str, data: bytes, room: int) -> None:

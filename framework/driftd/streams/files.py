@@ -23,6 +23,7 @@ Chunk = tuple[Sequence[int], Records]
 """Some records of a file: their line numbers, and the records themselves."""
 
 _GZIP, _ZIP = b"\x1f\x8b", (b"PK\x03\x04", b"PK\x05\x06")
+_PARQUET = b"PAR1"
 _WORKBOOK = {"[Content_Types].xml", "content.xml"}
 
 
@@ -33,6 +34,8 @@ class File:
         self.name, self._raw = "standard input" if path == "-" else path, raw
         self.size = os.fstat(raw.fileno()).st_size if raw.seekable() else None
         self.bytes: Any = raw
+        self._is_lines = not raw.peek(4).startswith(_PARQUET)
+        self._has_begun = False
         self._unpacked_name = path.lower().removesuffix(".gz")
         with self.reading():
             if raw.peek(2).startswith(_GZIP):
@@ -45,6 +48,18 @@ class File:
     @property
     def position(self) -> int:
         return self._raw.tell() if self.size and not self._raw.closed else self.size or 0
+
+    def rewind(self) -> None:
+        """Only for a file that has a `size`."""
+        with self.reading():
+            self.bytes.seek(0)
+
+    def is_cut(self) -> bool:
+        """Whether what has been read of a plain text file ends within a line."""
+        if self.bytes is not self._raw or not self.size or not self._is_lines:
+            return False
+        self._raw.seek(max(self._raw.tell() - 2, 0))
+        return not self._raw.read(2).rstrip(b"\0").endswith((b"\n", b"\r"))
 
     def choose_format(self, registry: Registry, spelling: str | None) -> Format:
         """The one asked for, or the one of the file's ending; else CSV unless it opens with a brace."""
@@ -59,6 +74,10 @@ class File:
         return chosen
 
     def chunks(self, reader: Format) -> Iterator[Chunk]:
+        """The records from the start. Only a file that has a `size` can be read twice."""
+        if self._has_begun:
+            self.rewind()
+        self._has_begun = True
         with self.reading():
             yield from reader.read(self.bytes)
 

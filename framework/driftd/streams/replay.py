@@ -5,6 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -16,8 +17,9 @@ from driftd.runtime.worker import Worker
 from driftd.state.checkpoint import check_seed
 from driftd.state.sqlite import SqliteStore
 from driftd.streams.files import File, read_whole
+from driftd.streams.progress import note_progress
 from driftd.streams.recording import is_recording
-from driftd.streams.sources import RecordingSource, RecordSource, note_progress
+from driftd.streams.sources import Readable, RecordingSource, RecordSource
 
 Source = RecordSource | RecordingSource
 
@@ -55,7 +57,8 @@ def open_source(
     if labels_topic:
         raise UsageError(f"--labels-topic needs a recording, which {file.name} is not")
     reader = file.choose_format(worker.config.registry, worker.config.settings.format)
-    return RecordSource(worker, file.name, file.chunks(reader), resumable, sort)
+    records = Readable(file.name, partial(file.chunks, reader), bool(file.size), file.is_cut)
+    return RecordSource(worker, records, resumable, sort)
 
 
 class Predictions:

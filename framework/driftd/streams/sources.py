@@ -1,94 +1,81 @@
 """What ``replay`` reads. A source restores its partitions, and skips what they have already seen."""
 
-import logging
-import zlib
-from collections.abc import Iterator, Mapping
-from itertools import groupby
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from itertools import chain, groupby
 from operator import attrgetter
-from typing import Any
+from typing import NamedTuple
 
 import msgspec
 
-from driftd.errors import DriftdError, UsageError
+from driftd.errors import UsageError
 from driftd.pipeline.partition import FILE
 from driftd.runtime.worker import Input, Worker
 from driftd.settings import MESSAGE_KEY, MESSAGE_TIME
+from driftd.state.checkpoint import Checkpointed
 from driftd.streams.fields import with_named_fields
 from driftd.streams.files import Chunk, File
 from driftd.streams.messages import Decoder, Run, note_offsets
 from driftd.streams.order import in_order, warn_if_backwards
+from driftd.streams.progress import Progress, without_unfinished_line
 from driftd.streams.recording import Recorded, Recording
-from driftd.streams.topics import ROLES, check_labels_topic, saved_offset
-
-log = logging.getLogger("driftd")
-
-_FILES_REMEMBERED = 1000
-_as_json_lines = msgspec.json.Encoder(enc_hook=str).encode_lines
+from driftd.streams.repeats import Repeats
+from driftd.streams.topics import LOADED_APART, ROLES, check_labels_kept, check_labels_topic, saved_offset
 
 
-def note_progress(files: dict[str, Any], name: str, progress: object) -> None:
-    """Keep how far a file has got. Past the limit, the file that was noted first is forgotten."""
-    files[name] = progress
-    if len(files) > _FILES_REMEMBERED:
-        del files[next(iter(files))]
+class Readable(NamedTuple):
+    """What a `RecordSource` reads."""
+
+    name: str
+    chunks: Callable[[], Iterator[Chunk]]
+    can_repeat: bool
+    """Whether ``chunks`` may be called again."""
+    is_cut: Callable[[], bool] | None = None
+    """For a file that may still be growing: whether it ended within a line."""
 
 
 class RecordSource:
-    """Records in order. A file is known again by its first record, and checked by a checksum."""
+    """Records in order, from a file or from Python."""
 
     has_offsets = False
 
-    def __init__(self, worker: Worker, name: str, chunks: Iterator[Chunk], resumable: bool, sort: bool = False) -> None:
-        settings = worker.config.settings
+    def __init__(self, worker: Worker, records: Readable, resumable: bool, sort: bool = False) -> None:
+        settings, name = worker.config.settings, records.name
         if {MESSAGE_KEY, MESSAGE_TIME} & {settings.key, settings.time, settings.id}:
             raise UsageError(f"{MESSAGE_KEY} and {MESSAGE_TIME} belong to topics and recordings; {name} has neither")
         if settings.skip_labels and not settings.time:
             raise UsageError(f"--skip-labels needs --time, since {name} has no message timestamps")
         if sort and not settings.time:
             raise UsageError("--sort needs --time, the field to sort by")
-        self._worker, self._name, self._chunks, self._resumable = worker, name, chunks, resumable
+        self._worker, self._records, self._resumable = worker, records, resumable
         self._order = in_order if sort else warn_if_backwards
-        self.resumed = False
+        self._progress: Progress | None = None
+
+    @property
+    def resumed(self) -> bool:
+        return bool(self._progress and self._progress.resumed)
 
     def __iter__(self) -> Iterator[tuple[int, Input]]:
-        worker, settings = self._worker, self._worker.config.settings
+        worker, settings, name = self._worker, self._worker.config.settings, self._records.name
         held = worker.owned[FILE] = worker.restore(FILE)
-        needs_label = not (settings.id or held.partition.schema.saved.has_label)
-        reader = held.partition.reader
-        chunks = with_named_fields(self._chunks, settings, reader.envelopes, self._name, needs_label)
-        if settings.time:
-            chunks = self._order(chunks, reader.time_of, self._name)
+        chunks = self._chunks(held)
         if self._resumable:
-            chunks = self._unseen(chunks, held.positions.setdefault("files", {}))
+            repeats = Repeats(held.positions, settings, held.partition.schema.may_matter, name)
+            self._progress = Progress(held.positions, name, repeats)
+            chunks = self._progress.unseen(chunks, partial(self._chunks, held) if self._records.can_repeat else None)
         for lines, records in chunks:
-            yield FILE, Input(records, lines, [f"{self._name}, line"])
-        reader.check_pattern(self._name)
+            yield FILE, Input(records, lines, [f"{name}, line"])
+        held.partition.reader.check_pattern(name)
 
-    def _unseen(self, chunks: Iterator[Chunk], files: dict[str, list[int]]) -> Iterator[Chunk]:
-        """Skip the records that have been learned. ``files`` has the count and checksum of those of each file."""
-        mark, seen, expected, count, checksum = "", 0, 0, 0, 0
-        for lines, records in chunks:
-            if records and not mark:
-                mark = f"{zlib.crc32(_as_json_lines(records[:1])):08x}"
-                seen, expected = files.get(mark, (0, 0))
-                self.resumed = seen > 0
-            if count < seen:
-                skip = min(seen - count, len(records))
-                count, checksum = count + skip, zlib.crc32(_as_json_lines(records[:skip]), checksum)
-                lines, records = lines[skip:], records[skip:]
-                if count == seen and checksum != expected:
-                    break
-                if count == seen:
-                    log.info("resuming after the first %d records of %s", seen, self._name)
-            if records:
-                count, checksum = count + len(records), zlib.crc32(_as_json_lines(records), checksum)
-                note_progress(files, mark, [count, checksum])
-                yield lines, records
-        if count < seen or (count == seen and checksum != expected):
-            raise DriftdError(
-                f"{self._name} begins like a file of which {seen} records have been learned, but then differs; "
-                "give only new records, or use an empty --state-dir"
-            )
+    def _chunks(self, held: Checkpointed) -> Iterator[Chunk]:
+        settings, reader, name = self._worker.config.settings, held.partition.reader, self._records.name
+        chunks = self._records.chunks()
+        if self._resumable and self._records.is_cut:
+            chunks = without_unfinished_line(chunks, self._records.is_cut, held.positions, name)
+        needs_label = not (settings.id or held.partition.schema.saved.has_label)
+        chunks = with_named_fields(chunks, settings, reader.envelopes, name, needs_label)
+        return self._order(chunks, reader.time_of, name) if settings.time else chunks
 
 
 class RecordingSource:
@@ -119,6 +106,7 @@ class RecordingSource:
         starts = {}
         for number in range(count):
             held = worker.owned[number] = worker.restore(number, count)
+            check_labels_kept(held.positions, topics, worker.config.settings)
             for role, topic in zip(ROLES, topics, strict=False):
                 starts[number, role == "labels"] = saved_offset(held.positions, role, topic) or 0
         self.resumed = any(starts.values())
@@ -138,4 +126,30 @@ class RecordingSource:
 
     def _frames(self) -> Iterator[list[Recorded]]:
         with self._file.reading():
-            yield from self._recording
+            has_default = len(self._topics) > 1 and self._worker.config.settings.label_default is not None
+            if not (has_default and self._file.size):
+                yield from self._recording
+                return
+            for sides in ([True], [False]) if self._is_loaded_apart() else ([True, False],):
+                self._file.rewind()
+                recording = Recording(self._file.bytes)
+                recording.schemas = self._recording.schemas
+                yield from ([m for m in frame if self._is_labels[m.topic] in sides] for frame in recording)
+
+    def _is_loaded_apart(self) -> bool:
+        """Whether the first label of a partition comes after all its records, or after `LOADED_APART` of them."""
+        before: Counter[int] = Counter()
+        labelled: set[int] = set()
+        unsettled = set(range(self._topics[0].partitions))
+        for message in chain.from_iterable(self._recording):
+            if self._is_labels[message.topic]:
+                labelled.add(message.partition)
+                if before[message.partition] >= LOADED_APART:
+                    return True
+            elif message.partition not in labelled:
+                before[message.partition] += 1
+            else:
+                unsettled.discard(message.partition)
+                if not unsettled:
+                    break
+        return bool(labelled) and labelled <= unsettled

@@ -11,6 +11,8 @@ from driftd.state.head import AFRESH
 from driftd.state.positions import MERGED
 
 ROLES = ("input", "labels")
+LOADED_APART = 4096
+"""So many records with no label between them are a sign that the timestamps only tell when each topic was loaded."""
 _UNKNOWN_IDS = ("", "A" * 22)
 """The embedded broker gives no topic id, and one before Kafka 2.8 gives all zeros, here in base64."""
 
@@ -62,3 +64,15 @@ def check_labels_topic(topics: Sequence[Topic], settings: Settings) -> None:
     if topics[-1].partitions != topics[0].partitions:
         counts = " and ".join(f"{topic.name} has {topic.partitions}" for topic in topics)
         raise DriftdError(f"the labels topic must have as many partitions as the input: {counts}")
+
+
+def check_labels_kept(positions: dict[str, Any], topics: Sequence[Topic], settings: Settings) -> None:
+    """Raise if a checkpoint has read a labels topic, and now there is none. ``--migrate`` lets go of it."""
+    if len(topics) > 1 or "labels" not in positions:
+        return
+    if not settings.migrate:
+        raise DriftdError(
+            f"the saved state has had its labels from --labels-topic {positions['labels']['topic']['name']}. "
+            "Give that again or, if the labels now come with the records, give --migrate"
+        )
+    del positions["labels"]

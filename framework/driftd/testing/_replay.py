@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import os
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from driftd.pipeline.config import Config
 from driftd.settings import Settings
 from driftd.streams import replay as replaying
 from driftd.streams.files import Chunk, open_file
-from driftd.streams.sources import RecordSource
+from driftd.streams.sources import Readable, RecordSource
 
 
 @dataclass
@@ -74,7 +74,8 @@ def replay(
                 worker, stack.enter_context(open_file(os.fspath(source))), labels_topic, {}, durable, sort
             )
         else:
-            records = RecordSource(worker, "the input", _chunks(iter(source)), durable, sort)
+            given = Readable("the input", lambda: _chunks(iter(source)), isinstance(source, Sequence))
+            records = RecordSource(worker, given, durable, sort)
         with contextlib.closing(replaying.Predictions(path)) as sink:
             replaying.replay(worker, records, sink, durable=durable, batch_size=batch_size)
         result.predictions = msgspec.json.Decoder().decode_lines(path.read_bytes())

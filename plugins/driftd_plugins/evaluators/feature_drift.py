@@ -19,6 +19,8 @@ _STRAYS = 10
 """How many values of a window must be far out of range."""
 _SHORTEST_RUN = 4
 """In blocks."""
+_FEWEST_CHANGES = 32
+"""A field that has changed less often, as a flag for holidays, has not shown how long its values last."""
 # The least margins: in standard deviations, in their logarithm, and in the arcsine of a share's root.
 _LEAST_SHIFT, _LEAST_SPREAD, _LEAST_MISSING, _LEAST_MIX = 0.5, 0.3, 0.25, 0.12
 
@@ -59,6 +61,7 @@ class FeatureDrift(FieldMonitor):
     resting = Scalar()
     """The value with the longest run. It may stay put for long, as rainfall does at 0, while no other does."""
     varied = Scalar()
+    """How often the value has changed."""
     stuck = Scalar()
 
     blocks = Scalar()
@@ -130,7 +133,7 @@ class FeatureDrift(FieldMonitor):
             if self.last != self.resting and length > self.highs[_ERAS, _RESTING_RUN]:
                 self.resting = self.last
             self.widen(_RESTING_RUN if self.last == self.resting else _OTHER_RUN, length)
-            self.varied = 1.0
+            self.varied += 1
         self.last, self.run, self.stuck = value, 1.0, 0.0
 
     @kernel
@@ -234,8 +237,12 @@ class FeatureDrift(FieldMonitor):
 
     @kernel
     def is_stuck(self, categorical: bool) -> bool:
-        """Whether the field has just become stuck. It starts the score of the block."""
-        self.unusual = self.run / self.longest_run() if self.varied else 0.0
+        """Whether the field has just become stuck. It starts the score of the block.
+
+        One that has rested at a value for whole blocks before is never stuck at that value.
+        """
+        is_at_rest = self.last == self.resting and self.highs[_ERAS, _RESTING_RUN] >= self.block
+        self.unusual = self.run / self.longest_run() if self.varied >= _FEWEST_CHANGES and not is_at_rest else 0.0
         if self.stuck or self.unusual <= 1:
             return False
         self.stuck = 1.0

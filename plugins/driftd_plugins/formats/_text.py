@@ -38,6 +38,9 @@ def lines_of(file: IO[bytes], encoding: str, format_name: str) -> Iterator[str]:
             f"it is not {encoding.removesuffix('-sig')} text ({getattr(error, 'reason', error)}); name its "
             f"encoding, as in --format {format_name}:encoding=cp1252 or {format_name}:encoding=utf-16"
         ) from None
+    finally:
+        if not file.closed:
+            text.detach()  # the file is the caller's to close
 
 
 def first_lines(lines: Iterator[str], most: int) -> list[str]:

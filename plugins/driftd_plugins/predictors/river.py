@@ -6,11 +6,14 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from driftd import Array, ObjectPredictor, Query
+from driftd import Array, ObjectPredictor, Query, State
 from driftd_plugins._checks import require
 from driftd_plugins.predictors._targets import target_of, to_prediction
 
 Features = dict[str, Any]
+
+_VALUES = 64
+"""A model that takes only numbers gets so many for a category. Values share one by their hash."""
 
 
 class River(ObjectPredictor):
@@ -19,11 +22,17 @@ class River(ObjectPredictor):
     ``parameters`` go to its constructor, as in ``parameters=seed=1 grace_period=50``. For a pipeline, write a
     subclass with a `create` of its own. Under a model that has tracks, a regressor learns the first guess's
     error; under ``empty``, the label itself. A classifier knows the classes as 0, 1 and so on.
+
+    A model that takes only numbers gets a category as one feature for each value. One that takes no weight learns a
+    record as often as its weight says, on average. One for two classes gets a copy for each, when a third comes.
     """
 
     name = "river"
     model: str = "tree.HoeffdingTreeRegressor"
     parameters: str = ""
+
+    credit = State("outputs", scope="partition")
+    """For a model that takes no weight: how much has yet to be learned of each class, or of the target."""
 
     def __post_init__(self) -> None:
         try:
@@ -76,41 +85,82 @@ class River(ObjectPredictor):
             target = float(target_of(label.item(0), query, 0, False))
         else:
             return
-        if query.weight != 1 and self._takes_weights:
-            self.learner.learn_one(self._reader.features(query), target, w=query.weight)
+        if query.classes and len(label) > 2 and not _unwrapped(self.learner)._multiclass:
+            self._take_more_classes()
+        features = self._reader.features(query)
+        if query.weight == 1:
+            self.learner.learn_one(features, target)
+        elif self._takes_weights:
+            self.learner.learn_one(features, target, w=query.weight)
         else:
-            self.learner.learn_one(self._reader.features(query), target)
+            output = int(target) if query.classes else 0
+            repeats, self.credit[output] = divmod(self.credit[output] + query.weight, 1)
+            for _ in range(int(repeats)):
+                self.learner.learn_one(features, target)
+
+    def _take_more_classes(self) -> None:
+        """What has been learned so far is the second class against the rest."""
+        model = importlib.import_module("river.multiclass").OneVsRestClassifier(self.create())
+        model.classifiers[1] = self.learner
+        self.learner = model
 
     @cached_property
     def _reader(self) -> "_Reader":
-        return _Reader(self.input_names)
+        as_text = _Reader(self.input_names, is_one_hot=False)
+        return (
+            _Reader(self.input_names, is_one_hot=True)
+            if as_text.has_categories and not self._takes(as_text)
+            else as_text
+        )
+
+    def _takes(self, reader: "_Reader") -> bool:
+        """River's models do not say what they take, so a spare one is tried on a few records."""
+        model = self.create()
+        try:
+            for number in range(8):
+                features = reader.of_values([float(number % 2)] * len(self.input_names))
+                model.learn_one(features, number % 2)
+                model.predict_one(features)
+        except (TypeError, ValueError):
+            return False
+        return True
 
     @cached_property
     def _takes_weights(self) -> bool:
-        return "w" in inspect.signature(self.learner.learn_one).parameters
+        """A pipeline hands a weight to its last step. An ensemble that takes any keyword may still ignore it."""
+        model = self.create()
+        last = list(model.steps.values())[-1] if hasattr(model, "steps") else model
+        return "w" in inspect.signature(last.learn_one).parameters
 
 
 class _Reader:
     """Turns inputs into River's features. A record that is learned as soon as it is predicted is read only once."""
 
-    def __init__(self, names: Sequence[str]) -> None:
+    def __init__(self, names: Sequence[str], is_one_hot: bool) -> None:
         self._names = [name.removeprefix("record/").removeprefix("category/") for name in names]
         self._categories = [name.removeprefix("category/") for name in names if name.startswith("category/")]
+        self.has_categories, self._is_one_hot = bool(self._categories), is_one_hot
         self._query: Query | None = None
         self._features: Features = {}
 
     def features(self, query: Query) -> Features:
-        """By name, without those that are missing. A category is the text of its number."""
         if query is not self._query:
-            values = query.inputs.tolist()
-            features: Features = dict(zip(self._names, values, strict=True))
-            if math.isnan(sum(values)):
-                features = {name: value for name, value in features.items() if not math.isnan(value)}
-            for name in self._categories:
-                if name in features:
-                    features[name] = str(features[name])
-            self._query, self._features = query, features
+            self._query, self._features = query, self.of_values(query.inputs.tolist())
         return self._features
+
+    def of_values(self, values: list[float]) -> Features:
+        """By name, without those that are missing. A category is the text of its number, or a feature of its own."""
+        features: Features = dict(zip(self._names, values, strict=True))
+        if math.isnan(sum(values)):
+            features = {name: value for name, value in features.items() if not math.isnan(value)}
+        for name in self._categories:
+            if name in features and self._is_one_hot:
+                # A scaler would turn a feature that it only ever sees at 1 into 0, so the others are there too.
+                place = int(features.pop(name)) % _VALUES
+                features |= {f"{name}={value}": float(value == place) for value in range(_VALUES)}
+            elif name in features:
+                features[name] = str(features[name])
+        return features
 
 
 def _unwrapped(model: Any) -> Any:

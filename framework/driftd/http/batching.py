@@ -1,35 +1,53 @@
-"""Gives requests their turns at the answerer, which takes one call at a time."""
+"""Joins short requests into one call of the answerer, and cuts long ones into several."""
 
 import asyncio
 import contextlib
+import time
 from collections.abc import Sequence
 from itertools import chain
 
 from driftd.contracts.formats import Record
+from driftd.pipeline.asking import UnanswerableError
 from driftd.runtime.answering import Answerer, Answers
 
+_PIECE_SECONDS = 0.005
+"""A long list is answered in pieces that take about so long, and other requests go between them."""
 _FEW = 16
-"""A longer list is answered on another thread, so that the probes and the metrics do not wait for it."""
+_STEPS_OF_A_REQUEST = 4
+"""The turns of the event loop that it takes to read a short request, and to answer it."""
 
 
-class Turns:
+class Batcher:
     """Short requests that come together share a call, since most of a call's cost does not depend on its size."""
 
     def __init__(self, answerer: Answerer) -> None:
-        self._answerer, self._lock = answerer, asyncio.Lock()
+        self._answerer = answerer
         self._waiting: list[tuple[Sequence[Record], asyncio.Future[Answers]]] = []
 
     async def answer(self, records: Sequence[Record]) -> Answers:
         """As `Answerer.answer`. No request affects the answer to another."""
-        if len(records) > _FEW:
-            async with self._lock:
-                return await asyncio.to_thread(self._answerer.answer, records)
+        if len(records) <= _FEW:
+            return await self._answer_with_others(records)
+        found, size = Answers([], []), _FEW
+        while (done := len(found.lines)) < len(records):
+            started = time.perf_counter()
+            try:
+                lines, written = self._answerer.answer(records[done : done + size])
+            except UnanswerableError as error:
+                raise UnanswerableError(done + error.position, error) from None
+            found.lines.extend(lines)
+            found.written.extend(written)
+            size = 2 * size if time.perf_counter() - started < _PIECE_SECONDS / 2 else max(size // 2, 1)
+            for _ in range(_STEPS_OF_A_REQUEST):
+                await asyncio.sleep(0)
+        return found
+
+    async def _answer_with_others(self, records: Sequence[Record]) -> Answers:
         future: asyncio.Future[Answers] = asyncio.get_running_loop().create_future()
         self._waiting.append((records, future))
         if len(self._waiting) == 1:
             await asyncio.sleep(0)  # the other requests that have already come now join this one
-            async with self._lock:
-                self._answer_waiting()
+            self._answer_waiting()
         return await future
 
     def _answer_waiting(self) -> None:

@@ -1,0 +1,134 @@
+"""Recognises the records of a file that an earlier file has brought."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from driftd.contracts.formats import Record, Records
+from driftd.errors import BadRecordError, DriftdError
+from driftd.settings import Settings
+from driftd.streams.files import Chunk
+
+_REMEMBERED = 1_000_000
+_LANDMARK_EVERY, _LANDMARKS = 1024, 100_000
+"""Of older records, one in so many is remembered, which is enough to notice them."""
+_WHERE = 40
+"""A fingerprint's bits from this one up stand for the key, time and id; the others for the whole record."""
+_encode = msgspec.json.Encoder(enc_hook=str).encode
+
+
+class Repeats:
+    """Keeps a fingerprint of each record, in order. Each one can account for one record of a later file.
+
+    With a time or an id, an equal record is the same record. Without either, equal records may be common, so one
+    counts only within a run of records that came in that order before.
+    """
+
+    def __init__(
+        self, positions: dict[str, Any], settings: Settings, is_used: Callable[[str], bool], name: str
+    ) -> None:
+        self._positions, self._is_used, self._name = positions, is_used, name
+        self._where = [field for field in (settings.key, settings.id, settings.time, *settings.time_parts) if field]
+        self._is_identified, self._target = bool(settings.time or settings.id), settings.target[0]
+        self._earlier = np.frombuffer(positions.get("records", b""), "<u8")
+        self._landmarks = np.frombuffer(positions.get("landmarks", b""), "<u8")
+        self._order = np.argsort(self._earlier, kind="stable")
+        self._sorted = self._earlier[self._order]
+        self._fields: dict[tuple[str, ...], list[str]] = {}
+        self.restart()
+
+    def restart(self) -> None:
+        self._taken = np.zeros(len(self._earlier), bool)
+        self._next = -1
+        """The place of the earlier record that would continue the current run of repeats; -1 if there is none."""
+        self.count = 0
+
+    def can_tell(self, count: int) -> bool:
+        """Whether the records of an earlier file, which had so many, would be recognised one by one."""
+        is_varied = 2 * len(np.unique(self._sorted)) > len(self._sorted)
+        return count <= len(self._earlier) and (self._is_identified or is_varied)
+
+    def pass_over(self, records: Records) -> None:
+        """Note records that are known to be repeats."""
+        self._find(self._fingerprints(records))
+
+    def without(self, lines: Sequence[int], records: Records) -> Chunk:
+        """The records that are new, which are remembered from now on."""
+        prints = self._fingerprints(records)
+        if self._is_identified and np.isin(prints, self._landmarks).any():
+            raise DriftdError(
+                f"{self._name} repeats records that were learned more than {_REMEMBERED:,} records ago, and those "
+                "cannot be told from new ones; give only new records, or use an empty --state-dir"
+            )
+        new = np.flatnonzero(~self._find(prints)).tolist()
+        self.count += len(prints) - len(new)
+        kept = self._positions.get("records", b"") + prints[new].tobytes()
+        self._positions["records"] = kept[-8 * _REMEMBERED :]
+        if len(old := np.frombuffer(kept[: -8 * _REMEMBERED], "<u8")):
+            landmarks = self._positions.get("landmarks", b"") + old[(old >> 1) % _LANDMARK_EVERY == 0].tobytes()
+            self._positions["landmarks"] = landmarks[-8 * _LANDMARKS :]
+        return (lines, records) if len(new) == len(prints) else ([lines[i] for i in new], [records[i] for i in new])
+
+    def _fingerprints(self, records: Records) -> NDArray[np.uint64]:
+        return np.fromiter(map(self._fingerprint, records), "<u8", len(records))
+
+    def _fingerprint(self, record: Record | BadRecordError) -> int:
+        """The lowest bit says whether it has a label. Fields that are left out, such as a row number, do not count."""
+        if isinstance(record, BadRecordError):
+            return _hash(str(record)) & ~1
+        if (fields := self._fields.get(names := tuple(record))) is None:
+            fields = sorted(filter(self._is_used, names), key=str)
+            self._fields = {names: fields} | (self._fields if len(self._fields) < 64 else {})
+        where = _hash([record.get(field) for field in self._where]) >> _WHERE << _WHERE
+        whole = _hash([record[field] for field in fields]) % (1 << _WHERE) & ~1
+        return where | whole | (record.get(self._target) not in (None, ""))
+
+    def _find(self, prints: NDArray[np.uint64]) -> NDArray[np.bool_]:
+        """Which are repeats."""
+        found = np.zeros(len(prints), bool)
+        starts, ends = (np.searchsorted(self._sorted, prints, side).tolist() for side in ("left", "right"))
+        if starts == ends and self._next < 0:
+            return found
+        cells = prints.tolist()
+        for i, cell in enumerate(cells):
+            following = cells[i + 1] if i + 1 < len(cells) else None
+            place = self._next if self._has(self._next, cell) else self._anchor(starts[i], ends[i], following)
+            if place < 0:
+                after = -1 if following is None else self._anchor(starts[i + 1], ends[i + 1], None, is_sure=True)
+                place = self._edited(cell, following, self._next if self._next >= 0 else after - 1)
+            found[i], self._next = place >= 0, place + 1 if place >= 0 else -1
+            if place >= 0:
+                self._taken[place] = True
+        return found
+
+    def _has(self, place: int, cell: int | None) -> bool:
+        return bool(0 <= place < len(self._earlier) and not self._taken[place] and int(self._earlier[place]) == cell)
+
+    def _anchor(self, start: int, end: int, following: int | None, is_sure: bool = False) -> int:
+        """The place of an earlier record that has the fingerprint which is sorted from ``start`` to ``end``, or -1."""
+        if self._is_identified:
+            return next((place for place in map(int, self._order[start:end]) if not self._taken[place]), -1)
+        if end - start != 1 or self._taken[place := int(self._order[start])]:
+            return -1
+        is_rare = following is not None and np.ptp(np.searchsorted(self._sorted, _around(following))) == 1
+        return place if is_sure or (is_rare and self._has(place + 1, following)) else -1
+
+    def _edited(self, cell: int, following: int | None, place: int) -> int:
+        """``place``, if the record stands there with other values. One that has only now got its label is new."""
+        if not 0 <= place < len(self._earlier) or self._taken[place]:
+            return -1
+        earlier = int(self._earlier[place])
+        is_same_place = earlier >> _WHERE == cell >> _WHERE and (self._is_identified or self._has(place + 1, following))
+        return place if is_same_place and earlier & 1 else -1
+
+
+def _around(cell: int) -> NDArray[np.uint64]:
+    return np.array([cell, (cell + 1) % 2**64], "<u8")
+
+
+def _hash(values: object) -> int:
+    return int.from_bytes(hashlib.blake2b(_encode(values), digest_size=8).digest())
