@@ -56,7 +56,7 @@ def program():
     """Finds a program on the PATH, or where .ci/run unpacks it."""
 
     def find(name):
-        path = shutil.which(name) or shutil.which(name, path=ROOT / ".cache/tools/usr/bin")
+        path = shutil.which(name) or shutil.which(name, path=f"{ROOT}/.cache/tools/usr/bin:{ROOT}/.cache/conda/bin")
         require(path, f"{name} is not installed")
         return path
 

@@ -30,7 +30,7 @@ def test_flags_beat_variables_which_beat_the_file(file, tmp_path):
 
 def test_free_lists_of_tracks(file, tmp_path):
     (tmp_path / "c.toml").write_text(
-        'weighter = "fixed-share"\n[[tracks]]\nstep = "nlms"\n'
+        'model = "light"\nweighter = "fixed-share"\n[[tracks]]\nstep = "nlms"\n'
         '[[tracks]]\nstep = "nlms"\ndrift = ["linear"]\nproxy = 0\n'
     )
     assert summary_of("replay", file, "--config", tmp_path / "c.toml") == replay(RECORDS, model="ttnd").summary

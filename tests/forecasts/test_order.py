@@ -70,9 +70,9 @@ def test_a_record_that_comes_twice_is_predicted_twice_and_learned_once():
     assert twice.predictions[-40:] == once.predictions[-40:]
 
 
-@pytest.mark.parametrize(("ahead", "learned"), [(99, 50), (101, 0)])
+@pytest.mark.parametrize(("ahead", "learned"), [(99, 50), (132, 0)])
 def test_a_leap_in_time_expires_records_only_when_many_bear_it_out(ahead, learned):
-    records = [{"id": n, "t": 1.7e9 + n} for n in range(50)]
+    records = [{"id": n, "t": 1.7e9 + n} for n in range(200)]
     later = [{"id": f"later {n}", "t": 1.8e9 + n} for n in range(ahead)]
     labels = [{"id": n, "y": 1} for n in range(50)]
     assert replay([*records, *later, *labels], id="id", **TIMED).summary["learned"] == learned

@@ -91,7 +91,7 @@ def test_without_a_horizon_nothing_is_done_or_stored(tmp_path, monkeypatch):
     for name in "Forecaster", "events_of":
         monkeypatch.delattr(forecasts, name)
     monkeypatch.delattr(Config, "compiled_forecast")
-    result = replay(records, **options)
+    result = replay(records, migrate=True, **options)
     assert entry_names(tmp_path) == {"head", "main"}
     assert "forecasts" not in result.summary | result.predictions[-1]
 

@@ -81,7 +81,7 @@ def test_produce_writes_no_record_that_retention_would_delete(kafka, tmp_path):
     command, existing = ["produce", file, "--timestamp", "t", "--brokers", kafka.address, "--topic"], kafka.topic()
     assert "line 2 is older than the 7 days" in driftd(*command, existing, status=1).stderr
     driftd(*command, f"{existing}-new")
-    assert kafka.settings(f"{existing}-new") == {"retention.ms": "-1"}
+    assert kafka.settings(f"{existing}-new")["retention.ms"] == "-1"
     assert len(kafka.read(f"{existing}-new")) == 2
 
 

@@ -130,3 +130,24 @@ def test_a_seeded_forest_resumes_from_its_pickle(tmp_path):
 def test_a_wrong_model_is_refused_at_the_start(options, message):
     with pytest.raises(DriftdError, match=message):
         replay([], model="empty", predictor=f"river:{options}")
+
+
+@pytest.mark.parametrize("model", ["linear_model.BayesianLinearRegression", "linear_model.LinearRegression"])
+def test_a_model_that_takes_only_numbers_learns_from_categories(model):
+    records = [{"kind": "abc"[n % 3], "y": (1.0, 5.0, 2.0)[n % 3]} for n in range(1500)]
+    result = replay(records, model="empty", predictor=f"river:model={model}")
+    assert "predictor_faults" not in result.summary
+    assert predicted(result)[-3:] == pytest.approx([1, 5, 2], abs=0.1)
+
+
+def test_a_model_that_takes_no_weight_learns_a_record_as_often_as_it_weighs():
+    records = [{"x": n // 2 % 5, "w": (9, 1)[n % 2], "y": n % 2} for n in range(3000)]
+    options = {"task": "classification", "model": "empty", "predictor": "river:model=naive_bayes.GaussianNB"}
+    assert replay(records, weight="w", **options).predictions[-1]["probabilities"]["1"] == pytest.approx(0.1, abs=0.02)
+
+
+def test_a_classifier_for_two_classes_learns_three():
+    records = [{"a": float(n % 3 == 0), "b": float(n % 3 == 1), "y": "abc"[n % 3]} for n in range(3000)]
+    predictor = "river:model=linear_model.LogisticRegression"
+    result = replay(records, task="classification", model="empty", predictor=predictor)
+    assert result.metrics["window"]["accuracy"] == 1

@@ -9,7 +9,7 @@ TRACKS = [{"step": f"ideal:alpha={alpha}"} for alpha in (0.3, 0.6, 1)]
 
 
 def run(tracks, **options):
-    return Learner(tracks=tracks, raw=True, **options).predict_learn(np.empty((150, 0)), Y)[1:]
+    return Learner(model="light", tracks=tracks, raw=True, **options).predict_learn(np.empty((150, 0)), Y)[1:]
 
 
 def fixed_share(weights, losses, history):

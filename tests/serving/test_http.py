@@ -1,7 +1,10 @@
 """`driftd serve FILE`, as a client sees it."""
 
+import asyncio
+import contextlib
 import json
 import os
+import resource
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,8 +14,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis_jsonschema import from_schema
 
+from driftd.http.batching import Batcher
+from driftd.runtime.answering import Answers
 from driftd.testing import replay
-from support import driftd, linear_records
+from support import driftd, linear_records, wait_for
 from support.servers import serving
 
 RECORDS = [{**r, "t": 1767225600 + n, "id": n, "c": "uv"[n % 2]} for n, r in enumerate(linear_records(201, keys=3))]
@@ -136,3 +141,36 @@ def check_generated_requests(server):
     assert statuses == {200, 400, 422}
     for path in set(description["paths"]) - {"/predict"}:
         assert server.request("GET", path).status == 200
+
+
+def test_a_record_whose_features_are_all_misspelt_is_refused(server):
+    reply = server.post({"k": "k0", "t": NEXT["t"], "A": 1, "B": 2}, **AUTHORISED)
+    assert reply.status == 422
+    assert "'A', 'B'" in reply.body["error"]
+    assert server.post({"k": "k0", "t": NEXT["t"], "a": 1, "B": 2}, **AUTHORISED).status == 200
+
+
+def test_a_short_request_does_not_wait_for_a_long_list():
+    class Recorder:
+        def answer(self, records):
+            order.extend(records)
+            return Answers([b""] * len(records), [None] * len(records))
+
+    async def both(batcher):
+        await asyncio.gather(batcher.answer(["long"] * 10_000), batcher.answer(["short"]))
+
+    order = []
+    asyncio.run(both(Batcher(Recorder())))
+    assert order.index("short") < 100
+
+
+def test_the_probes_answer_while_the_server_is_busy_and_a_metric_says_why(server):
+    head = f"POST /predict HTTP/1.1\r\nHost: test\r\nAuthorization: Bearer {TOKEN}\r\nContent-Length: 9\r\n\r\n{{"
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    with contextlib.ExitStack() as stack:
+        for _ in range(1030):
+            stack.enter_context(socket.create_connection(("127.0.0.1", server.port))).sendall(head.encode())
+        assert server.request("GET", "/healthz").status == server.request("GET", "/readyz").status == 200
+        wait_for(lambda: "driftd_serve_overloads_total 6.0" in server.request("GET", "/metrics").body, 20)
+    wait_for(lambda: server.post(NEXT, **AUTHORISED).status == 200)

@@ -35,7 +35,7 @@ def test_a_period_is_added_and_no_key_starts_over(tmp_path, delay):
 
 
 def test_a_dropped_track_leaves_the_others_as_they_were(tmp_path):
-    options = {"key": "k", "label_delay": 3}
+    options = {"model": "light", "key": "k", "label_delay": 3}
     kept = {"step": "nlms", "drift": "linear"}
     replay(RECORDS[:600], tracks=[{"step": "kalman"}, kept], state_dir=tmp_path, **options)
     migrated = replay(RECORDS, tracks=[kept], migrate=True, state_dir=tmp_path, **options)

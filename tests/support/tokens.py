@@ -18,6 +18,15 @@ def token(config):
     return "".join(base64.urlsafe_b64encode(json.dumps(p).encode()).decode().rstrip("=") + "." for p in parts), expiry
 
 
+def token_unless_there_is_an_outage(config):
+    """It fails once, if the file that OUTAGE names exists."""
+    try:
+        os.remove(os.environ["OUTAGE"])
+    except FileNotFoundError:
+        return token(config)
+    raise ConnectionError
+
+
 def token_with_a_slow_exit(config):
     """The process lasts for a token's life after its interpreter has ended."""
     _sleep_at_exit(int(config.split()[1]))

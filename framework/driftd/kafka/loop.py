@@ -70,7 +70,9 @@ class Loop:
                     if ending:
                         self._check_partitioners()
                         self._committer.checkpoint()
-                        (self._worker.check_labels if stop() else self._worker.check_ending)()
+                        self._worker.check_labels()
+                        if not stop():
+                            self._worker.check_ending(keeps_rejected=bool(self._job.dead_letter_topic))
                         return self._worker.summary()
                     self._turn()
                 except AbortedError as error:

@@ -74,7 +74,7 @@ class History:
         point.alarms += len(results.alarms)
         for key, detector, row in results.alarms:
             self.alarms.append((first + batch.accepted[row] - batch.first + 1, float(batch.times[row]), detector, key))
-        point.time = partition.clock.now if partition.config.settings.time else math.nan
+        point.time = min(partition.clock.recent[-2:], default=math.nan)
         self.watched = bool(partition.feature_drift.monitors)
         point.drifted.update(drift["field"] for _, drift in partition.feature_drift.found)
         for name, stretch in stretches_of(partition.feature_drift):

@@ -106,6 +106,7 @@ class Clock(msgspec.Struct):
         of_three = np.minimum(of_two, runs[:, -3])
         gap = reach / max(min(self.count, _WINDOW), 1)
         agreed = np.where(of_two - of_three <= _USUAL_GAPS * gap, of_two, of_three)
-        is_young = self.count < _RUN  # its quartiles say nothing yet
-        proposed = of_two if is_young else np.fmax(np.where(agreed <= median + reach, agreed, np.nan), median)
-        return proposed, math.inf if is_young else median + np.maximum(reach, _REACH * stride)
+        if self.count < _RUN:  # the quartiles say nothing yet
+            return of_two, math.inf
+        proposed = np.fmax(np.where(agreed <= median + reach, agreed, np.nan), median)
+        return proposed, median + np.maximum(reach, _REACH * stride) if self.count >= 2 * _REVIEW_EVERY else math.inf

@@ -81,7 +81,8 @@ class ForecastJoin:
         self._config, self._tickets, self._horizon = config, tickets, horizon
         self._timed, self._zone = bool(config.settings.time), config.settings.zone
         self._period = max(config.settings.periods, default=0.0)
-        self._most = config.settings.max_waiting or MOST_HELD
+        self._most = max((config.settings.max_waiting or MOST_HELD) // 2, 1)
+        """For the forecasts, and again for the past labels."""
         self._no_label = [math.nan] * len(config.settings.target)
         self._by_key: dict[Role, dict[str, list[Entry]]] = {Role.HELD: {}, Role.LEARNED: {}}
         self._seen: OrderedDict[str, float] = OrderedDict()

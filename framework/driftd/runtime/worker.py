@@ -160,10 +160,11 @@ class Worker:
         if any(p.counts["accepted"] for p in partitions) and not any(p.schema.saved.has_label for p in partitions):
             self.config.notices.say(f"no record has had the label {self._settings.target[0]!r} yet; is --target right?")
 
-    def check_ending(self) -> None:
+    def check_ending(self, keeps_rejected: bool = False) -> None:
         """At the end of the input, however short, stop if most of its records or of its labels were lost."""
         self.check_labels()
-        self._check_rejections(self._in_run, _MOST_OF_A_RUN)
+        if not keeps_rejected:
+            self._check_rejections(self._in_run, _MOST_OF_A_RUN)
         labels = sum((held.labels_since_restore() for held in self.owned.values()), Counter[str]())
         if self._settings.label_default is not None and labels["defaulted"]:
             if (lost := labels["late"] + labels["unmatched"]) > max(labels["matched"], _FEW_LABELS):

@@ -130,7 +130,7 @@ class FeatureDrift(FieldMonitor):
         if self.run:
             # A run that was reported teaches only a little patience, so that the next fault is seen too.
             length = min(self.run, self.longest_run()) if self.varied else self.run
-            if self.last != self.resting and length > self.highs[_ERAS, _RESTING_RUN]:
+            if not self.stuck and self.last != self.resting and length > self.highs[_ERAS, _RESTING_RUN]:
                 self.resting = self.last
             self.widen(_RESTING_RUN if self.last == self.resting else _OTHER_RUN, length)
             self.varied += 1
