@@ -7,7 +7,6 @@ from hypothesis import HealthCheck, settings
 
 from support import ROOT
 from support import broker as kafka_broker
-from support.release import RELEASE, unpacked
 from support.streams import STREAMS
 from support.workers import workers
 
@@ -67,9 +66,3 @@ def program():
 def public_streams():
     require(STREAMS.is_dir(), "the public streams are not beside this checkout")
     return STREAMS
-
-
-@pytest.fixture(scope="session")
-def released(tmp_path_factory):
-    """The environment in which `support.driftd` runs the last release."""
-    return unpacked(tmp_path_factory.mktemp("release")) or pytest.skip(f"there is no git history with {RELEASE}")

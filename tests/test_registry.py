@@ -54,6 +54,7 @@ def test_the_listing():
         "weighter",
         "feature-map",
         "predictor",
+        "stage",
         "evaluator",
         "model",
         "format",

@@ -19,12 +19,26 @@ if TYPE_CHECKING:
         Validator,
     )
     from driftd.contracts.formats import Format, Messages, Table
+    from driftd.contracts.frames import Frame, Given
     from driftd.contracts.hooks import hookimpl
     from driftd.contracts.learning import DriftFamily, Example, Feedback, Proxy, Span, StepRule, Weighter
     from driftd.contracts.model import Model, Request, Track
-    from driftd.contracts.plugin import Array, Duration, Scalar, Scratch, State, kernel
-    from driftd.contracts.stacking import Context, FeatureMap, ObjectPredictor, Predictor, Query, Stream
-    from driftd.contracts.vectors import add_product, add_scaled, dot
+    from driftd.contracts.plugin import Array, Duration, Plugin, Scalar, Scratch, State, kernel
+    from driftd.contracts.stacking import Context, FeatureMap, ObjectPredictor, Predictor, Queries, Query, Stream
+    from driftd.contracts.stages import (
+        Growth,
+        Layout,
+        Operation,
+        Operations,
+        Placed,
+        Reads,
+        Setup,
+        Stage,
+        Value,
+        Verdict,
+        Vocabulary,
+    )
+    from driftd.contracts.vectors import add_product, add_scaled, assign, blend, copy_cells, dot, rescale, standardise
     from driftd.errors import BadRecordError, DriftdError
     from driftd.runtime.learner import Learner
 
@@ -42,38 +56,69 @@ __all__ = [
     "Feedback",
     "FieldMonitor",
     "Format",
+    "Frame",
+    "Given",
+    "Growth",
+    "Layout",
     "Learner",
     "Messages",
     "Metric",
     "Model",
     "Monitor",
     "ObjectPredictor",
+    "Operation",
+    "Operations",
     "Outcome",
+    "Placed",
+    "Plugin",
     "Predictor",
     "Proxy",
+    "Queries",
     "Query",
     "Reading",
+    "Reads",
     "Request",
     "Scalar",
     "Scored",
     "Scratch",
+    "Setup",
     "Span",
+    "Stage",
     "State",
     "StepRule",
     "Stream",
     "Table",
     "Track",
     "Validator",
+    "Value",
+    "Verdict",
+    "Vocabulary",
     "Weighter",
     "add_product",
     "add_scaled",
+    "assign",
+    "blend",
+    "copy_cells",
     "dot",
     "hookimpl",
     "kernel",
+    "rescale",
+    "standardise",
 ]
 
 if not TYPE_CHECKING:
     from driftd._lazy import exporter
 
-    _CONTRACTS = ("plugin", "learning", "stacking", "evaluation", "formats", "model", "hooks", "vectors")
+    _CONTRACTS = (
+        "plugin",
+        "learning",
+        "stacking",
+        "evaluation",
+        "formats",
+        "model",
+        "hooks",
+        "vectors",
+        "frames",
+        "stages",
+    )
     __getattr__ = exporter(__all__, ["errors", *(f"contracts.{name}" for name in _CONTRACTS), "runtime.learner"])

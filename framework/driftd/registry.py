@@ -19,6 +19,7 @@ from driftd.contracts.formats import Format
 from driftd.contracts.learning import DriftFamily, StepRule, Weighter
 from driftd.contracts.options import configure
 from driftd.contracts.stacking import FeatureMap, Predictor
+from driftd.contracts.stages import Stage
 from driftd.errors import DriftdError, UsageError, first_line
 
 log = logging.getLogger("driftd")
@@ -29,6 +30,7 @@ KINDS: dict[str, tuple[str, type | None]] = {
     "weighter": ("register_weighters", Weighter),
     "feature-map": ("register_feature_maps", FeatureMap),
     "predictor": ("register_predictors", Predictor),
+    "stage": ("register_stages", Stage),
     "evaluator": ("register_evaluators", Evaluator),
     "model": ("register_models", None),
     "format": ("register_formats", Format),
@@ -74,17 +76,25 @@ class Registry:
             module = load()
             if self._manager.is_registered(module):
                 return None
-            # Not through pluggy, which would not say whose offer is whose, nor take a function that is not marked.
-            offers = [
-                Offer(kind, _name(plugin, base), package, version, plugin)
-                for kind, (hook, base) in KINDS.items()
-                for plugin in getattr(module, hook, list)() or ()
-            ]
             self.listen(module, package)
         except Exception as error:
             return f"the plugins of {package} failed to load: {first_line(error)}"
-        self.offers += offers
+        try:
+            self.offers += [
+                Offer(kind, _name(plugin, base), package, version, plugin)
+                for kind, (hook, base) in KINDS.items()
+                for plugin in self._offered_by(module, hook)
+            ]
+        except Exception as error:
+            self._manager.unregister(module)
+            return f"the plugins of {package} failed to load: {first_line(error)}"
         return None
+
+    def _offered_by(self, module: object, hook: str) -> Iterable[Any]:
+        found = [own for own in getattr(self._manager.hook, hook).get_hookimpls() if own.plugin is module]
+        if hasattr(module, hook) and not found:
+            raise TypeError(f"{hook} must be marked with @driftd.hookimpl")
+        return [plugin for own in found for plugin in own.function() or ()]
 
     def listen(self, listener: object, package: str = "driftd") -> None:
         """Send events to an object whose methods are marked with ``hookimpl``."""

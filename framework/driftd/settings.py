@@ -8,7 +8,6 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 
-from driftd.contracts.model import Track
 from driftd.contracts.plugin import seconds
 from driftd.errors import UsageError
 
@@ -18,7 +17,18 @@ _Count = Annotated[int, msgspec.Meta(ge=1)]
 _Length = str | float
 _Label = str | bool | int | float
 COMMA_LISTS = ("target", "features", "ignore", "categorical", "horizon")
-_LISTS = (*COMMA_LISTS, "missing", "period", "drift", "feature_map", "predictor", "evaluator", "plugin", "skip_labels")
+_LISTS = (
+    *COMMA_LISTS,
+    "missing",
+    "period",
+    "drift",
+    "feature_map",
+    "predictor",
+    "stage",
+    "evaluator",
+    "plugin",
+    "skip_labels",
+)
 
 
 class Delay(NamedTuple):
@@ -42,6 +52,15 @@ class Horizon(NamedTuple):
 
 
 MOST_HORIZONS = 100
+
+
+class SpelledTrack(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A `Track` as a configuration file gives it."""
+
+    step: str
+    drift: str | tuple[str, ...] = ()
+    proxy: str | int = "self"
+    name: str | None = None
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -77,9 +96,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     drift: tuple[str, ...] = ()
     proxy: str | int | None = None
     weighter: str | None = None
-    tracks: tuple[Track, ...] = ()
+    tracks: tuple[SpelledTrack, ...] = ()
     feature_map: tuple[str, ...] = ()
     predictor: tuple[str, ...] = ()
+    stage: tuple[str, ...] = ()
     raw: bool = False
     evaluator: tuple[str, ...] = ()
     validation: str | None = None

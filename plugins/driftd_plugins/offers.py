@@ -12,6 +12,7 @@ from driftd import (
     Monitor,
     Predictor,
     Request,
+    Stage,
     StepRule,
     Validator,
     Weighter,
@@ -61,6 +62,9 @@ from driftd_plugins.predictors.neighbours import Neighbours
 from driftd_plugins.predictors.net import Net
 from driftd_plugins.predictors.ridge import Ridge
 from driftd_plugins.predictors.river import River
+from driftd_plugins.stages.monitors import Monitors
+from driftd_plugins.stages.predictors.stage import PredictorStage
+from driftd_plugins.stages.tracks.stage import TrackStage
 from driftd_plugins.step_rules.adam import Adam
 from driftd_plugins.step_rules.adversarial import Adversarial
 from driftd_plugins.step_rules.class_means import ClassMeans
@@ -100,6 +104,11 @@ def register_feature_maps() -> list[type[FeatureMap]]:
 @hookimpl
 def register_predictors() -> list[type[Predictor]]:
     return [Ridge, Net, Neighbours, Naive, GaussianNb, LightGbm, River]
+
+
+@hookimpl
+def register_stages() -> list[type[Stage]]:
+    return [TrackStage, PredictorStage, Monitors]
 
 
 @hookimpl

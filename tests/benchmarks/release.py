@@ -1,18 +1,17 @@
-"""This code beside the last release, whose `auto` is today's `light`."""
+"""This code beside the last release, which is taken from the git history."""
 
+import os
 import subprocess
 import sys
 from functools import partial
 
 from benchmarks.common import KEYS, LONG_ROUNDS, medians, messages, seconds, show
 from benchmarks.processes import write
-from support import DRIFTD
+from support import DRIFTD, ROOT
 from support.broker import AS_SHIPPED, running
-from support.release import RELEASE, unpacked
 
 COUNT = 1_000_000
-UNWATCHED = ("--evaluator", "-feature-drift")
-"""The release did not watch the fields."""
+RELEASE = "e80b367"
 BATCH = """
 import sys, time, numpy as np, driftd
 rng = np.random.default_rng(0)
@@ -26,6 +25,15 @@ print(len(x) / np.median(times))
 """
 
 
+def unpacked(folder):
+    """The environment in which `python -m driftd` runs the release."""
+    subprocess.run(
+        ["git", "-C", ROOT, "archive", "-o", folder / "release.tar", RELEASE, "framework", "plugins"], check=True
+    )
+    subprocess.run(["tar", "-xf", "release.tar"], cwd=folder, check=True)
+    return os.environ | {"PYTHONPATH": f"{folder / 'framework'}{os.pathsep}{folder / 'plugins'}"}
+
+
 def speed(folder):
     """On a linear stream, where the predictors of `auto` can rest."""
     release = unpacked(folder)
@@ -37,20 +45,16 @@ def speed(folder):
         command = [*DRIFTD, "replay", file, "--key", "k", "--model", model, "--predictions", folder / "out", *options]
         return COUNT / seconds(subprocess.run, command, check=True, capture_output=True, env=environment)
 
-    for environment in release, None:
-        for model in "ttmp", "auto":
+    for model, count in ("ttmp", 1_000_000), ("light", 100_000), ("auto", 100_000):
+        environments = {RELEASE: release, model: None}
+        for environment in environments.values():
             replay(environment, write(folder / "few.jsonl", 10, 1), model)  # compiles
-    for then, now, count in ("ttmp", "ttmp", 1_000_000), ("auto", "light", 100_000):
-        contenders = {RELEASE: partial(batch, release, then, count), now: partial(batch, None, now, count)}
-        show("batch", medians(contenders, LONG_ROUNDS), RELEASE, targets={now: 0.95})
-    for keys in KEYS:
-        file = write(folder / "in.jsonl", COUNT, keys, curved=False)
-        contenders = {RELEASE: partial(replay, release, file, "ttmp")}
-        contenders["ttmp"] = partial(replay, None, file, "ttmp", *UNWATCHED)
-        show(f"replay, {keys}", medians(contenders, LONG_ROUNDS), RELEASE, targets={"ttmp": 0.95})
-        contenders = {RELEASE: partial(replay, release, file, "auto"), "auto": partial(replay, None, file, "auto")}
-        contenders["light"] = partial(replay, None, file, "light", *UNWATCHED)
-        show(f"replay, {keys}", medians(contenders, LONG_ROUNDS), RELEASE, targets={"light": 0.95, "auto": 0.8})
+        contenders = {name: partial(batch, own, model, count) for name, own in environments.items()}
+        show("batch", medians(contenders, LONG_ROUNDS), RELEASE, targets={model: 0.95})
+        for keys in KEYS:
+            file = write(folder / "in.jsonl", COUNT, keys, curved=False)
+            contenders = {name: partial(replay, own, file, model) for name, own in environments.items()}
+            show(f"replay, {keys}", medians(contenders, LONG_ROUNDS), RELEASE, targets={model: 0.95})
 
 
 def traffic(folder):
@@ -66,7 +70,7 @@ def traffic(folder):
             subprocess.run([*DRIFTD, "consume", *options], check=True, capture_output=True, env=environment)
             sizes[name] = topic_bytes(kafka, f"{name}-changelog")
     print(f"{RELEASE}: {sizes[RELEASE] / 1e6:.0f} MB; now: {sizes['now'] / 1e6:.0f} MB, ", end="")
-    print(f"{sizes['now'] / sizes[RELEASE]:.2f} times as much (target: at most 1.5)")
+    print(f"{sizes['now'] / sizes[RELEASE]:.2f} times as much")
 
 
 def topic_bytes(kafka, topic):

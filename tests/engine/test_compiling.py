@@ -243,13 +243,15 @@ def test_a_damaged_file_in_the_cache_is_compiled_again(tmp_path, kept):
     ],
     ids=["no numba", "on import", "for plugins", "for the loop"],
 )
-def test_a_numba_that_does_not_fit_is_done_without(tmp_path, misfit):
+def test_a_numba_that_does_not_fit_stops_the_run(tmp_path, misfit):
     file = write_lines(tmp_path / "in.jsonl", linear_records(100))
     command = [sys.executable, "-c", f"{misfit}\nfrom driftd.cli import main; main()"]
     run = subprocess.run([*command, "replay", file, "--model", "ttmp", "--json"], capture_output=True, text=True)
-    assert run.returncode == 0, run.stderr
-    assert run.stderr.count("the installed numba does not fit") == 1
-    assert json.loads(run.stdout)["metrics"]["all"] == pytest.approx(replay(file, model="ttmp").metrics["all"])
+    assert run.returncode == 1
+    assert "the installed numba does not fit" in run.stderr and "Traceback" not in run.stderr
+    asked = [*command, "replay", file, "--model", "ttmp", "--json", "--interpret"]
+    summary = json.loads(subprocess.run(asked, capture_output=True, check=True).stdout)
+    assert summary["metrics"]["all"] == pytest.approx(replay(file, model="ttmp").metrics["all"])
 
 
 def test_a_fraction_in_an_int_option_is_refused(plugin):

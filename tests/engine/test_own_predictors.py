@@ -127,8 +127,8 @@ def test_a_predictor_that_fails_is_named_counted_and_left_out(plugin, caplog, na
 def test_the_other_parts_stay_compiled_beside_a_predictor_in_python(plugin):
     options = {"model": "ttmp", "plugin": plugin, "feature_map": "lags", "predictor": ["last", "naive"]}
     model = Config(Settings.of(options)).compiled
-    assert model.loop and model.passes
-    assert model.python_predictors == [0]
+    compiled = {cls.name for addresses in model.addresses.values() for cls in addresses}
+    assert {"tracks", "predictors", "lags", "naive"} <= compiled and "last" not in compiled
 
 
 def test_declared_state_in_python_belongs_to_the_key_and_an_object_to_the_partition(plugin):

@@ -58,7 +58,7 @@ def held(records, **options):
             worker.process(FILE, Input(records[first : first + 100], range(100), ["line"]))
         (forecaster,) = worker.owned[FILE].partition.forecasters
         trainer = forecaster.trainer
-        return sum(map(len, trainer.join.ledger.queues)), trainer.engine.tickets.take()
+        return sum(map(len, trainer.join.ledger.queues)), trainer.engine.values.take_ticket()
 
 
 @pytest.mark.parametrize(

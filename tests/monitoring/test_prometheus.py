@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import yaml
 
-from driftd.monitoring import server
+from driftd.http import probes
+from driftd.http.probes import serving
 from driftd.monitoring import status as statuses
-from driftd.monitoring.server import serving
 from support import ROOT, wait_for
 from support.prometheus import RULES
 from support.workers import as_messages
@@ -77,7 +77,7 @@ def test_probes_tell_restoring_from_stuck():
 
 
 def test_scrapes_at_the_same_time_share_one_rendering(monkeypatch):
-    monkeypatch.setattr(server, "_PAGE_SECONDS", 600)
+    monkeypatch.setattr(probes, "_PAGE_SECONDS", 600)
     status = statuses.Status("auto")
     with serving(status, "127.0.0.1", 0), ThreadPoolExecutor(50) as scrapers:
         pages = set(scrapers.map(lambda _: urllib.request.urlopen(status.address).read(), range(50)))

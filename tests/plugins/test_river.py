@@ -141,7 +141,7 @@ def test_a_model_that_takes_only_numbers_learns_from_categories(model):
 
 
 def test_a_model_that_takes_no_weight_learns_a_record_as_often_as_it_weighs():
-    records = [{"x": n // 2 % 5, "w": (9, 1)[n % 2], "y": n % 2} for n in range(3000)]
+    records = [{"x": n // 2 % 7, "w": (9, 1)[n % 2], "y": n % 2} for n in range(3000)]
     options = {"task": "classification", "model": "empty", "predictor": "river:model=naive_bayes.GaussianNB"}
     assert replay(records, weight="w", **options).predictions[-1]["probabilities"]["1"] == pytest.approx(0.1, abs=0.02)
 

@@ -152,3 +152,9 @@ def test_any_schema_and_payload_give_a_flat_record_or_a_rejection(field, value):
     for record in connect({"a": value}, field), connect({"a": value}, DECIMAL), change(value, field):
         flat = Envelopes(Settings()).flat_or_error(record)
         assert isinstance(flat, BadRecordError) or not any(isinstance(cell, dict | list) for cell in flat.values())
+
+
+@given(st.dictionaries(st.sampled_from("abc"), st.integers() | st.text("xyz"), min_size=1))
+def test_an_ordinary_payload_is_never_rejected(payload):
+    for record in connect(payload, {"field": "other", "type": "int64"}), change(payload, "c"):
+        assert Envelopes(Settings()).flat_or_error(record) == payload

@@ -355,8 +355,8 @@ def test_arbitrary_input_never_crashes_and_state_stays_finite(options, payloads)
         worker.store.commit(worker.changes())
         assert worker.restore(FILE).partition.counts == partition.counts
     for name in partition.main.engine.names:
-        schema, key = partition.main.engine.view(name)
-        assert np.isfinite(key.row[np.isfinite(schema.new_row())]).all()  # the last label and some times start unknown
+        for stage in partition.main.engine.views(name):
+            assert np.isfinite(stage.row[np.isfinite(stage.fresh_row)]).all()  # some times and labels start unknown
     assert "NaN" not in json.dumps(worker.summary())
 
 

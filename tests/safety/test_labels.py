@@ -21,7 +21,7 @@ def test_the_sample_does_not_favour_the_class_whose_labels_are_quick():
     events = [(n, {"id": n, "x": n % 7}) for n in range(len(clicked))]
     events += [(n + (20.5 if y else 3000.5), {"id": n, "y": int(y)}) for n, y in enumerate(clicked)]
     rows = [row for time, row in sorted(events, key=lambda event: event[0]) if time < len(clicked)]
-    assert predicted(replay(rows, id="id", max_waiting=600, model="light"))[-20_000:].mean() == pytest.approx(
+    assert predicted(replay(rows, id="id", max_waiting=600, model="gd"))[-20_000:].mean() == pytest.approx(
         0.2, abs=0.03
     )
 

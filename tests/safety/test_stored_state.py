@@ -71,8 +71,7 @@ def test_an_ignored_row_number_does_not_hide_an_overlap(run):
 
 def test_equal_records_in_a_new_file_are_not_taken_for_repeats(run):
     flips = [{"x": round(record["a"]), "y": int(record["b"] > 0)} for record in linear_records(2000)]
-    assert flips[0] != flips[1000]
-    run(flips[:1000])
+    run([{"x": 5, "y": 1}, *flips[1:1000]])
     assert run(flips[1000:]).summary["learned"] == 2000
 
 

@@ -171,7 +171,7 @@ def test_a_damaged_checkpoint_is_reported_and_left_alone(tmp_path, damage):
                 "cut": data[: len(data) // 2],
                 "emptied": b"",
                 "flipped": flipped,
-                "newer": data.replace(b"DRFD\2", b"DRFD\3"),
+                "newer": data.replace(b"DRFD\3", b"DRFD\4"),
             }[damage]
         )
     before = file.read_bytes()
@@ -242,7 +242,7 @@ def test_replaying_an_earlier_file_again_keeps_its_predictions(tmp_path):
 
 
 def rows_of(engine):
-    return {name: engine.view(name)[1].row for name in engine.names}
+    return {name: engine.views(name)[1].row for name in engine.names}
 
 
 @pytest.mark.parametrize("written_first", [0, 2, 100])

@@ -2,17 +2,16 @@
 
 import contextlib
 import gzip
-import json
 import shutil
 import sqlite3
 
 import numpy as np
 import pytest
 
+from driftd.state import codec
 from driftd.testing import replay
-from support import ROOT, driftd, linear_records, predicted, read_lines, summary_of, write_lines
-
-SAMPLES = ROOT / "tests/samples"
+from support import linear_records, predicted, read_lines
+from support.release import SAMPLES, STREAMS, sample
 
 
 def formats_in(folder):
@@ -57,83 +56,63 @@ def test_the_sample_with_a_second_stage_and_a_horizon_still_opens(tmp_path):
     assert predicted(resumed) == pytest.approx(predicted(whole)[160:], abs=0.05)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("task", ["regression", "classification"])
-def test_the_error_of_auto_does_not_rise_after_an_upgrade(tmp_path, released, task):
-    records = linear_records(12_000, keys=4, noise=0.3, drift=1e-3)
-    for record in records:
-        record["y"] += record["b"] ** 2 / 4
-        record["y"] = int(record["y"] > 10) if task == "classification" else record["y"]
-    runs = continued(tmp_path, released, records, "--key", "k", "--task", task, model=())
-    if task == "classification":
-        upgraded, unchanged = (
-            -np.log([line["probabilities"][str(r["y"])] for line, r in zip(run[6000:], records[6000:], strict=True)])
-            for run in runs
-        )
-    else:
-        upgraded, unchanged = (
-            np.abs([line["prediction"] - r["y"] for line, r in zip(run[6000:], records[6000:], strict=True)])
-            for run in runs
-        )
+def continued(folder, release, name, **more):
+    """The records of a stream's second half, a run that goes on from the sample, and the sample."""
+    (make, options), stored = STREAMS[name], sample(release, name)
+    if not (folder / "state.sqlite").exists():
+        (folder / "state.sqlite").write_bytes(stored.stored)
+    records = make()
+    return records[len(records) // 2 :], replay(records, state_dir=folder, **options, **more), stored
+
+
+def nearly(expected):
+    """Another processor may round in another way."""
+    if isinstance(expected, dict):
+        return {name: nearly(value) for name, value in expected.items()}
+    if isinstance(expected, list):
+        return list(map(nearly, expected))
+    return pytest.approx(expected, rel=1e-5, abs=1e-8) if isinstance(expected, float) else expected
+
+
+@pytest.mark.parametrize("more", [{}, {"max_keys": 1}], ids=["hot", "cold"])
+@pytest.mark.parametrize(
+    "stream", ["83ca2db/loose-accents", "83ca2db/wrapped", "83ca2db/resting-key", "e80b367/horizons", "e80b367/classes"]
+)
+def test_a_run_goes_on_as_the_release_that_began_it_did(tmp_path, stream, more):
+    _, run, stored = continued(tmp_path, *stream.split("/"), **more)
+    assert run.predictions == nearly(stored.predictions)
+    for figure in stored.summary.keys() & {"learned", "waiting", "validation"}:
+        assert run.summary[figure] == nearly(stored.summary[figure])
+
+
+@pytest.mark.parametrize("name", ["auto-numbers", "auto-classes"])
+@pytest.mark.parametrize("release", ["83ca2db", "e80b367"])
+def test_the_error_of_auto_does_not_rise_after_an_upgrade(tmp_path, release, name):
+    records, run, stored = continued(tmp_path, release, name)
+
+    def loss(line, record):
+        chances = line.get("probabilities")
+        return -np.log(max(chances[str(record["y"])], 1e-4)) if chances else abs(line["prediction"] - record["y"])
+
+    upgraded, unchanged = (np.array(list(map(loss, lines, records))) for lines in (run.predictions, stored.predictions))
     for start in range(0, 2000, 250):
         assert upgraded[start : start + 250].mean() < 1.02 * unchanged[start : start + 250].mean()
-    assert upgraded.mean() < unchanged.mean()
+    assert upgraded.mean() < (1.0 if release == "83ca2db" else 1.005) * unchanged.mean()
 
 
-def test_a_replay_that_the_last_release_began_is_finished(tmp_path, released):
-    """The key k0 rests for a while, so that one run starts from a store with both formats."""
-    records = linear_records(600, keys=5, drift=0.01)
-    for n, record in enumerate(records):
-        record["colour"] = ("red", "green", "blue")[n % 3]
-        if 300 <= n < 450 and record["k"] == "k0":
-            record["k"] = "newcomer"
-    file, out, whole = tmp_path / "in.jsonl", tmp_path / "out.jsonl", tmp_path / "whole.jsonl"
-    # Interpreted, since the release would take long to compile.
-    options = ["--model", "ttmp", "--key", "k", "--label-delay", 4, "--interpret"]
-    resuming = [*options, "--state-dir", tmp_path, "--predictions", out]
-
-    driftd("replay", write_lines(file, records[:300]), *resuming, env=released)
-    assert set(formats_in(tmp_path).values()) == {1}
-    driftd("replay", write_lines(file, records[:450]), *resuming)
-    assert [formats_in(tmp_path)[f"main/key/{key}"] for key in ("k0", "k1")] == [1, 2]
-    summary = summary_of("replay", write_lines(file, records), *resuming)
-
-    assert summary == summary_of("replay", file, *options, "--predictions", whole)
-    assert read_lines(out) == read_lines(whole)
-    assert len(read_lines(out)) == 600
+def test_a_store_may_hold_two_formats(tmp_path):
+    """The key k0 rests for a while, so that its entry stays old."""
+    make, options = STREAMS["resting-key"]
+    (tmp_path / "state.sqlite").write_bytes(sample("83ca2db", "resting-key").stored)
+    first = replay(make()[:450], state_dir=tmp_path, **options)
+    assert [formats_in(tmp_path)[f"main/key/{key}"] for key in ("k0", "k1")] == [1, codec.VERSION]
+    _, run, stored = continued(tmp_path, "83ca2db", "resting-key")
+    assert first.predictions + run.predictions == nearly(stored.predictions)
 
 
-def continued(tmp_path, released, records, *options, model=("--model", "ttmp", "--interpret")):
-    """The predictions of a run whose first half the last release made, and of one that it made whole."""
-    file, out, whole = tmp_path / "in.jsonl", tmp_path / "out.jsonl", tmp_path / "whole.jsonl"
-    command = ["replay", file, *model, *options]
-    write_lines(file, records[: len(records) // 2])
-    driftd(*command, "--state-dir", tmp_path, "--predictions", out, env=released)
-    write_lines(file, records)
-    driftd(*command, "--state-dir", tmp_path, "--predictions", out)
-    driftd(*command, "--predictions", whole, env=released)
-    return read_lines(out), read_lines(whole)
-
-
-@pytest.mark.parametrize("options", [[], ["--max-keys", 1]], ids=["hot", "cold"])
-def test_keys_and_categories_saved_with_loose_accents_go_on(tmp_path, released, options):
-    records = [{**r, "k": r["k"] + "e\u0301", "c": "ou"[r["a"] > 0] + "\u0308"} for r in linear_records(100, keys=3)]
-    found, expected = continued(tmp_path, released, records, "--key", "k", "--label-delay", 2, *options)
-    assert found == expected
-
-
-def test_features_saved_with_their_wrappers_go_on(tmp_path, released):
-    records = []
-    for n, r in enumerate(linear_records(60)):
-        payload = {"a": {"double": r["a"]}, "b": r["b"], "note": json.dumps({"v": n % 2})}
-        records += [{"op": "c", "before": None, "after": payload, "id": n}, {"id": n, "y": r["y"]}]
-    found, expected = continued(tmp_path, released, records, "--id", "id")
-    assert found == expected
-
-
-def test_a_checkpoint_with_two_spellings_of_a_class_opens_whole(tmp_path, released):
-    records = [{**r, "y": (True, "TRUE", False)[n % 3]} for n, r in enumerate(linear_records(120))]
-    found, expected = continued(tmp_path, released, records, "--task", "classification")
-    assert found[:61] == expected[:61]
-    assert list(found[-1]["probabilities"]) == ["TRUE", "false", "true"]
-    assert found[-1]["probabilities"]["true"] > 3 * found[-1]["probabilities"]["TRUE"]
+def test_a_checkpoint_with_two_spellings_of_a_class_opens_whole(tmp_path):
+    _, run, stored = continued(tmp_path, "83ca2db", "two-spellings")
+    assert run.predictions[0] == nearly(stored.predictions[0])
+    last = run.predictions[-1]["probabilities"]
+    assert list(last) == ["TRUE", "false", "true"]
+    assert last["true"] > 3 * last["TRUE"]

@@ -1,13 +1,17 @@
 """What the tests and benchmarks share."""
 
+import io
 import json
+import logging
 import socket
 import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
+import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 DRIFTD = [sys.executable, "-m", "driftd"]
@@ -15,10 +19,32 @@ DRIFTD = [sys.executable, "-m", "driftd"]
 
 def driftd(*arguments, status=0, **options):
     """Run the command as a user would. It may never show a traceback."""
-    run = subprocess.run([*DRIFTD, *map(str, arguments)], capture_output=True, text=True, timeout=240, **options)
+    words = list(map(str, arguments))
+    if options or not words or words[0] in ("serve", "demo", "simulate"):
+        run = subprocess.run([*DRIFTD, *words], capture_output=True, text=True, timeout=240, **options)
+    else:
+        run = in_this_process(words)
     assert "Traceback" not in run.stderr, run.stderr
     assert run.returncode == status, run.stderr
     return run
+
+
+def in_this_process(words):
+    """It spares the second that a process takes to load numba and the kernels."""
+    from driftd.cli import main
+
+    log, streams = logging.getLogger("driftd"), [io.TextIOWrapper(io.BytesIO(), "utf-8") for _ in range(2)]
+    with (
+        mock.patch.multiple(sys, argv=["driftd", *words], stdout=streams[0], stderr=streams[1]),
+        mock.patch.multiple(log, handlers=[], propagate=log.propagate),
+        mock.patch("gc.freeze"),
+        pytest.raises(SystemExit) as exit_,
+    ):
+        main()
+    log.setLevel(logging.NOTSET)
+    for stream in streams:
+        stream.seek(0)
+    return subprocess.CompletedProcess(words, exit_.value.code or 0, *(stream.read() for stream in streams))
 
 
 def summary_of(*arguments, **options):

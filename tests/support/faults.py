@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from driftd.engine.field_rows import FieldRows
+from driftd.engine.fields import FieldRows
 from driftd.pipeline.config import Config
 from driftd.pipeline.partition import Partition
 from driftd.settings import Settings

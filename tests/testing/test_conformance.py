@@ -122,7 +122,7 @@ def test_a_family_that_reads_more_than_it_says_is_caught(tmp_path):
 
 def test_a_kernel_uses_arrays_as_numpy_does(tmp_path):
     """The loop passes only addresses and shapes, and its own code has no negative indices."""
-    observe = "self.three = 2; self.velocity = proxy.surprise[::-1].T.copy().T / (self.three[1] + proxy.scale[-1])"
+    observe = "self.three[:] = 2; self.velocity = proxy.surprise[::-1].T.copy().T / (self.three[1] + proxy.scale[-1])"
     move = "theta[:, ::2] += self.velocity[:, ::2] * theta.size / (theta.strides[0] + np.abs(theta).sum())"
     source = TEMPLATE.format(mark="@kernel", observe=observe, move=move)
     (tmp_path / "fine.py").write_text(source.replace("import random", "import numpy as np"))
@@ -162,7 +162,7 @@ PREDICTOR = {"base": "Predictor", "method": "predict", "hook": "predictors"}
     ("kind", "body", "breach"),
     [
         (FEATURE_MAP, "array[1] = 0", "bounds: "),
-        (PREDICTOR, "array[0] = 1 / int(record.labels < 50)", "bounds: it raised ZeroDivisionError"),
+        (PREDICTOR, "array[0] = 1 / int(record.labels < 50)", "bounds: predictor broken raised ZeroDivisionError"),
         (PREDICTOR, "array[0] = float('nan')", "bounds: .*NaN"),
         (PREDICTOR, "self.count += 1", "pure prediction: "),
     ],

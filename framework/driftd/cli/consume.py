@@ -65,10 +65,10 @@ def consume(
     **options: Any,
 ) -> None:
     """Learn from a Kafka topic, and publish predictions and metrics."""
+    from driftd.http.probes import serving
     from driftd.kafka import consume as consumer
     from driftd.kafka.changelog import default_group
     from driftd.kafka.job import Job
-    from driftd.monitoring.server import serving
     from driftd.monitoring.status import Status
     from driftd.pipeline.config import Config
 

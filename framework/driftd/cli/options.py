@@ -131,6 +131,7 @@ model_options = _together(
     option("--weighter", "What mixes the tracks.", _SPEC),
     option("--feature-map", "Add a maker of inputs for the predictors; repeatable.", _SPEC, multiple=True),
     option("--predictor", "Add a predictor on top of the tracks; repeatable.", _SPEC, multiple=True),
+    option("--stage", "Add a stage after the model's own; repeatable.", _SPEC, multiple=True),
     option("--raw", "No scaling and no guards: the algorithms as written.", is_flag=True, default=None),
     option("--migrate", "Go on with saved state although the model has changed.", is_flag=True, default=None),
     pickle_option,

@@ -48,7 +48,6 @@ def list_(as_json: bool, plugin: tuple[str, ...]) -> None:
 
 def _described(offer: "Offer") -> dict[str, Any]:
     from driftd.contracts.options import option_defaults
-    from driftd.contracts.plugin import is_compilable
 
     is_class = isinstance(offer.plugin, type)
     options = option_defaults(offer.plugin) if is_class else {}
@@ -56,13 +55,14 @@ def _described(offer: "Offer") -> dict[str, Any]:
         **{name: getattr(offer, name) for name in ("kind", "name", "package", "version")},
         "summary": (offer.plugin.__doc__ or "").strip().partition("\n")[0],
         "options": {name: "inf" if value == float("inf") else value for name, value in options.items()},
-        "compiled": is_compilable(offer.plugin) if is_class and offer.plugin.methods else None,
+        "compiled": offer.plugin.is_compilable() if is_class and offer.plugin.methods else None,
     }
 
 
 @plugins.command()
 @click.argument(
-    "kind", type=click.Choice(["drift-family", "step-rule", "weighter", "evaluator", "feature-map", "predictor"])
+    "kind",
+    type=click.Choice(["drift-family", "step-rule", "weighter", "evaluator", "feature-map", "predictor", "stage"]),
 )
 @click.argument("name")
 @click.option("--directory", type=PATH, help="Where to write it.  [default: ./driftd-NAME]")

@@ -11,7 +11,7 @@ _SECTIONS = {
     "Time": "--time --timestamp --time-format --timezone --speed --rate",
     "Labels": "--id --labels-topic --label-delay --label-timeout --label-default --max-waiting --skip-labels",
     "Model": "--model --period --horizon --bounds",
-    "Parts of the model": "--feature-map --predictor --drift --step --proxy --weighter --raw",
+    "Parts of the model": "--feature-map --predictor --stage --drift --step --proxy --weighter --raw",
     "Evaluation": "--evaluator --validation --eval-window --eval-fading",
     "State": "--state-dir --warm-start --checkpoint-interval --exactly-once --max-keys --key-expiry --migrate",
     "Monitoring": "--metrics-host --metrics-port --watch-key --log-format",

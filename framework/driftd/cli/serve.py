@@ -19,7 +19,7 @@ from driftd.cli.options import (
     settings_from,
 )
 from driftd.cli.sections import SectionedCommand
-from driftd.errors import DriftdError, UsageError
+from driftd.errors import UsageError
 
 _TOKEN = "DRIFTD_SERVE_TOKEN"
 
@@ -58,11 +58,9 @@ def serve(
     **options: Any,
 ) -> None:
     """Answer POST /predict from a snapshot, or from the latest checkpoints of a running group."""
-    try:
-        from driftd.http import server
-        from driftd.http.app import make_app
-    except ImportError as error:
-        raise DriftdError(f"serve needs {error.name}; install it with `pip install 'driftd[serve]'`") from None
+    from driftd.http import server
+    from driftd.http.app import make_app
+    from driftd.http.listening import listen
     from driftd.kafka.changelog import default_group
     from driftd.kafka.follower import Follower
     from driftd.runtime.answering import Answerer
@@ -75,7 +73,8 @@ def serve(
         raise UsageError(f"{_TOKEN} is empty; give it a token, or unset it to let everyone ask")
     answerer = Answerer(settings_from(options))
     with contextlib.ExitStack() as stack:
-        listener, app = stack.enter_context(server.listen(host, port)), make_app(answerer, token, max_body)
+        listener = stack.enter_context(listen(host, port, "serve", "--host or --port"))
+        app = make_app(answerer, token, max_body)
         checkpoints: server.Checkpoints
         if path:
             saved = stack.enter_context(snapshot.opened(path))

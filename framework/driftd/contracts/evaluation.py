@@ -97,7 +97,7 @@ class Outcome(NamedTuple):
     upper: Array
     loss: float
     """The mean absolute error or, for classes, 1 for a mistake and 0 otherwise."""
-    delay: float = 0.0
+    delay: float
     """How many of the key's labels were learned while this one was awaited."""
 
 

@@ -10,6 +10,7 @@ from driftd.contracts.formats import Format
 from driftd.contracts.learning import DriftFamily, StepRule, Weighter
 from driftd.contracts.model import NamedModel
 from driftd.contracts.stacking import FeatureMap, Predictor
+from driftd.contracts.stages import Stage
 
 hookimpl = pluggy.HookimplMarker("driftd")
 hookspec = pluggy.HookspecMarker("driftd")
@@ -28,6 +29,8 @@ class Offers:
     def register_feature_maps(self) -> Iterable[type[FeatureMap]] | None: ...
     @hookspec
     def register_predictors(self) -> Iterable[type[Predictor]] | None: ...
+    @hookspec
+    def register_stages(self) -> Iterable[type[Stage]] | None: ...
     @hookspec
     def register_evaluators(self) -> Iterable[type[Evaluator]] | None: ...
     @hookspec

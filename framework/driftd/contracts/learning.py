@@ -30,7 +30,7 @@ class Example(NamedTuple):
     center: Array
     scale: Array
     """Feature j is ``center[j] + scale[j] * x[j]`` in the user's units."""
-    weight: float = 1.0
+    weight: float
     """How much the record counts, over the mean ``--weight`` of its key's labels. It is positive."""
 
 

@@ -1,35 +1,39 @@
-"""A model is data: tracks and a weighter, each plugin spelled ``NAME[:option=value,...]``."""
+"""A model is data: tracks and a weighter, each a plugin or its spelling, ``NAME[:option=value,...]``."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import msgspec
 
+from driftd.contracts.plugin import Plugin
 
-class Track(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+
+class Track(msgspec.Struct, frozen=True):
     """One θ. Its drift families move it one after another."""
 
-    step: str
-    drift: str | tuple[str, ...] = ()
+    step: str | Plugin
+    drift: str | Plugin | tuple[str | Plugin, ...] = ()
     proxy: str | int = "self"
     """``"self"``, ``"mix"``, or the position of another track, from 0."""
     name: str | None = None
-    """The id under which its state is saved. Without one, the id is made of the spellings above."""
+    """The id under which its state is saved. Without one, it is made of the plugins and their given options."""
 
 
 class Model(msgspec.Struct, frozen=True):
     """Tracks and the weighter that mixes them into a first guess; then, if it has predictors, a second stage."""
 
     tracks: tuple[Track, ...]
-    weighter: str
+    weighter: str | Plugin
     categories: int = 1000
     """How many values of each categorical field the tracks take as features."""
-    feature_maps: tuple[str, ...] = ()
-    predictors: tuple[str, ...] = ()
-    final_weighter: str | None = None
+    feature_maps: tuple[str | Plugin, ...] = ()
+    predictors: tuple[str | Plugin, ...] = ()
+    final_weighter: str | Plugin | None = None
     """What mixes the first guess with the predictors, if not ``weighter``."""
     keeps_sign: bool = False
     """True if the final mix and its interval stay at 0 or above for a target that has never been negative."""
+    stages: tuple[str | Plugin, ...] = ()
+    """Those that follow the default ones."""
 
 
 class Request(NamedTuple):

@@ -64,10 +64,9 @@ def spell(plugin: Plugin) -> str:
     return _spelled(plugin, [name for name, value in option_values(plugin).items() if value != defaults[name]])
 
 
-def identify(plugin: Plugin, spelling: str) -> str:
-    """A plugin's id: its name, and the options that were spelled out. A change of defaults leaves it as it is."""
-    given = sorted({pair.partition("=")[0].strip() for pair in spelling.partition(":")[2].split(",") if pair})
-    return _spelled(plugin, given)
+def identify(plugin: Plugin) -> str:
+    """A plugin's id: its name, and the options that were given. A change of defaults leaves it as it is."""
+    return _spelled(plugin, vars(plugin)["_given"])
 
 
 def _spelled(plugin: Plugin, names: list[str]) -> str:

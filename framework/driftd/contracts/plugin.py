@@ -1,9 +1,10 @@
 """What all plugins share: typed options, declared state and kernels."""
 
 import dataclasses
+import functools
 import re
 from collections.abc import Callable
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple, TypeVar, dataclass_transform
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, TypeVar, dataclass_transform
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,13 +52,18 @@ class Stored:
     """An array that the engine allocates and, unless it is scratch space, grows and saves."""
 
     def __init__(
-        self, dimensions: tuple[Dimension, ...], fill: float, scope: Scope | Literal["scratch"], dtype: Precision
+        self,
+        dimensions: tuple[Dimension, ...],
+        fill: float,
+        scope: Scope | Literal["scratch", "operation"],
+        dtype: Precision,
     ) -> None:
         if len(dimensions) > 4:
             raise ValueError("state has at most four dimensions")
-        if scope not in ("key", "partition", "scratch") or dtype not in (np.float64, np.float32):
+        if scope not in ("key", "partition", "scratch", "operation") or dtype not in (np.float64, np.float32):
             raise ValueError('the scope of state is "key" or "partition", and its dtype np.float64 or np.float32')
         self.dimensions, self.fill, self.scope, self.single = dimensions, fill, scope, dtype == np.float32
+        self.filled = ""
 
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
@@ -81,14 +87,22 @@ class State(Stored):
     property, or a function of the plugin and its `Shape`. When a feature or class appears, the
     array keeps its values and the new cells hold ``fill``.
 
-    Feature maps and predictors may also have ``dtype=np.float32``, and ``scope="partition"`` for one
-    array that all the keys of a partition share.
+    Stages, feature maps and predictors may also have ``dtype=np.float32``, and ``scope="partition"`` for one
+    array that all the keys of a partition share. For a large array that fills from its first row on, ``filled`` names
+    the `Scalar` that counts those rows, and only they are copied when the array grows.
     """
 
     def __init__(
-        self, first: Dimension, *rest: Dimension, fill: float = 0.0, scope: Scope = "key", dtype: Precision = np.float64
+        self,
+        first: Dimension,
+        *rest: Dimension,
+        fill: float = 0.0,
+        scope: Scope = "key",
+        dtype: Precision = np.float64,
+        filled: str = "",
     ) -> None:
         super().__init__((first, *rest), fill, scope, dtype)
+        self.filled = filled
 
     def __get__(self, holder: Any, owner: type) -> Array:
         return self if holder is None else holder._arrays[self.name]  # type: ignore[return-value]
@@ -114,15 +128,13 @@ class Scratch(Stored):
         return self if holder is None else holder._arrays[self.name]  # type: ignore[return-value]
 
 
-def saved_state(cls: type, scope: Scope = "key") -> dict[str, Stored]:
-    """The state that a class declares with one scope."""
-    return {name: state for name, state in declared(cls, Stored).items() if state.scope == scope}
-
-
-def declared(cls: type, kind: type) -> dict[str, Any]:
+def _declared(cls: type, kind: type) -> dict[str, Any]:
     """The class attributes of one kind, those of base classes first."""
     members = {name: value for base in reversed(cls.__mro__) for name, value in vars(base).items()}
     return {name: value for name, value in members.items() if isinstance(value, kind)}
+
+
+declared: Callable[[type, type], dict[str, Any]] = functools.cache(_declared)
 
 
 @dataclass_transform(kw_only_default=True)
@@ -140,8 +152,22 @@ class Plugin:
     methods: ClassVar[tuple[str, ...]] = ()
     """The methods of this kind that the learning loop calls."""
 
+    def __new__(cls, **options: Any) -> Self:
+        plugin = super().__new__(cls)
+        vars(plugin)["_given"] = sorted(options)  # its id names these, and no others
+        return plugin
+
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(cls, kw_only=True)
+
+    @classmethod
+    def is_compilable(cls) -> bool:
+        """Whether every method that the loop calls is a kernel."""
+        return all(map(is_kernel, overridden(cls).values()))
+
+    @classmethod
+    def has_state(cls, scope: Scope) -> bool:
+        return any(state.scope == scope for state in declared(cls, Stored).values())
 
     def migrate(self, version: int, state: dict[str, Array]) -> dict[str, Array]:
         """Turn the arrays that an earlier ``version`` saved into those of this version."""
@@ -153,8 +179,3 @@ def overridden(cls: type[Plugin]) -> dict[str, Callable[..., Any]]:
     contract = next(base for base in cls.__mro__ if "methods" in vars(base))
     methods = {name: getattr(cls, name) for name in cls.methods}
     return {name: method for name, method in methods.items() if method is not getattr(contract, name)}
-
-
-def is_compilable(cls: type[Plugin]) -> bool:
-    """Whether every method that the loop calls is a kernel."""
-    return all(map(is_kernel, overridden(cls).values()))

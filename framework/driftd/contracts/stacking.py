@@ -99,6 +99,17 @@ class Query(NamedTuple):
     """True while the predictor is not being asked, since it has had no weight. It may then learn less."""
 
 
+class Queries(NamedTuple):
+    """Records in a row. Each is first predicted, if it is ``asked``, and then learned so many times."""
+
+    each: Sequence[Query]
+    inputs: Array
+    """Those of each, as a matrix."""
+    asked: Sequence[bool]
+    lessons: Sequence[int]
+    labels: Array
+
+
 class Predictor(Plugin):
     """Predicts from inputs. In its state, ``"features"`` is the number of inputs, which only grows.
 
@@ -124,10 +135,21 @@ class Predictor(Plugin):
     def learn(self, query: Query, label: Array) -> None:
         """Learn a label: the targets, or 1 for the record's class and 0 for the others."""
 
+    def process(self, predictions: Array, queries: Queries) -> None:
+        """Take a whole batch in place of `predict` and `learn`, for a predictor in plain Python with no state by key.
+
+        The result must be that of going through the records in order, wherever the batches are cut.
+        """
+        raise NotImplementedError
+
     @property
     def input_names(self) -> Sequence[str]:
         """The name of each input, for methods that are not kernels."""
         return vars(self).get("_input_names", ())  # type: ignore[no-any-return]
+
+    @input_names.setter
+    def input_names(self, names: Sequence[str]) -> None:
+        vars(self)["_input_names"] = names
 
 
 class ObjectPredictor(Predictor):
@@ -155,7 +177,7 @@ class ObjectPredictor(Predictor):
     @property
     def learner(self) -> Any:
         """The partition's model, as `create` or `load` made it."""
-        return vars(self)["_holder"].model
+        return vars(self)["_holder"].opened()
 
     @learner.setter
     def learner(self, model: Any) -> None:

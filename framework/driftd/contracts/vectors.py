@@ -1,6 +1,5 @@
 """Arithmetic on vectors of equal length, which a compiled kernel does four cells at a time.
 
-`dot`, `add_scaled` and `add_product` are public, and the others serve the engine.
 A vector is one row of an array, or a slice of it without a step.
 """
 
@@ -49,3 +48,8 @@ def blend(target: Array, a: Array, a_weight: float, b: Array, b_weight: float) -
 def assign(target: Array, source: Array) -> None:
     """A copy in the pieces that the other functions read, which can then follow it without a stall."""
     target[:] = source
+
+
+def copy_cells(target: Array, source: Array) -> None:
+    """``target[...] = source`` for whole arrays of one shape, which compiled code does as a block."""
+    target[...] = source

@@ -1,1 +1,1 @@
-"""The learning loop and the state it works on. It knows nothing of Kafka, files or clocks."""
+"""Runs a model's stages over a batch, and holds their state. It knows nothing of Kafka, files or clocks."""

@@ -1,68 +1,42 @@
-"""The engine's one door: run operations, export a key, import a key."""
+"""The engine's one door: run operations, and take state in and out."""
 
 import traceback
-import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import repeat
-from typing import NamedTuple, TypeVar
+from struct import Struct
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from driftd.contracts.plugin import Array, Plugin, Shape
-from driftd.engine import loop
-from driftd.engine.explaining import blank_accounts
-from driftd.engine.key import Key
-from driftd.engine.layout import Feature, KeySchema
-from driftd.engine.migration import KeyMigration
+from driftd.contracts.plugin import Array, Plugin
+from driftd.contracts.stacking import ObjectPredictor
+from driftd.contracts.stages import AWAITED, LEARN, PEEK, PREDICT, Stage, Vocabulary
 from driftd.engine.model import CompiledModel
-from driftd.engine.saved import KeyDescription, RowDescription, SavedKey, Vocabulary
-from driftd.engine.single import SingleOperation
-from driftd.engine.stack.stack import Stack
-from driftd.engine.tickets import Tickets, padded
-from driftd.engine.timeline import NEWS
-from driftd.engine.views import Views
-from driftd.engine.work import (
-    ANSWER_SIZE,
-    HANDOVER_SIZE,
-    KIND,
-    MOMENT,
-    OPERATION_SIZE,
-    PEEK,
-    PREDICT,
-    ROW,
-    SLOT,
-    VERDICT,
-    Work,
-)
+from driftd.engine.runner import Chunk, Runner
+from driftd.engine.state.description import Description, SavedKey, SavedRecords, SavedShared
+from driftd.engine.state.migration import changed_axes
+from driftd.engine.state.objects import Holder
+from driftd.engine.state.stage_state import StageState
+from driftd.engine.state.values import Columns, Values
 from driftd.errors import DriftdError, first_line
-from driftd.jit.frames import RAISED, PlacedFrame
+from driftd.jit.frames import RAISED
 
 _T = TypeVar("_T")
 Integers = Sequence[int] | NDArray[np.int64]
-
-
-class Rows(NamedTuple):
-    """Records as numbers; see `Work`."""
-
-    values: Array
-    times: Array
-    stamps: Array
-    seen: Array
 
 
 class Operations(NamedTuple):
     """What to do, in order. A single key or ticket stands for the same in every operation."""
 
     kinds: Integers
-    """Sums of the flags PREDICT, LEARN and PEEK."""
+    """Sums of the flags PREDICT, LEARN, PEEK and MUTE."""
     keys: Sequence[str]
     rows: Integers
     """The record that set each one off."""
     tickets: Integers | int
     repeats: Integers
-    """How many times the label is learned."""
     labels: Sequence[Sequence[float]] | Array
     runs: NDArray[np.intp] | None = None
     """If given, each of ``keys`` stands for so many operations in a row."""
@@ -70,107 +44,152 @@ class Operations(NamedTuple):
 
 
 class Outputs(NamedTuple):
-    """A row for each operation; see `Work`. They are views, good until the engine next runs."""
+    """A row for each operation."""
 
     slots: NDArray[np.int64]
     rows: NDArray[np.int64]
-    labels: Array
-    answers: Array
-    probabilities: Array
-    alarms: NDArray[np.int64]
-    verdicts: NDArray[np.int64]
-    """See `timeline`."""
-    times: Array
-    """Each record's time on its key's clock, if the engine was asked for those."""
+    values: Columns
 
 
 class Engine:
     """The keys of one partition. After a `DriftdError` from running, their state is unusable."""
 
-    def __init__(self, model: CompiledModel, vocabulary: Vocabulary, expiry: float, tells_times: bool = False) -> None:
-        self.model, self._vocabulary = model, vocabulary
+    def __init__(self, model: CompiledModel, vocabulary: Vocabulary) -> None:
+        self.model, self.vocabulary = model, vocabulary
         self.slots: dict[str, int] = {}
         self.names: list[str] = []
         """The keys in memory, by name and by slot. Only the engine changes these."""
-        self._schemas: list[KeySchema] = []
-        self._rows: list[Array] = []
-        self._addresses = np.zeros((0, 2), np.int64)
+        self.explained = 0
+        """For how many outputs the stages say why a prediction is what it is."""
         self._lent: set[str] = set()
         """The keys whose rows an export has yet to read. Each is copied before it next changes."""
-        self._known_schemas: weakref.WeakValueDictionary[object, KeySchema] = weakref.WeakValueDictionary()
-        self._descriptions: weakref.WeakKeyDictionary[KeySchema, dict[int, KeyDescription]]
-        self._descriptions = weakref.WeakKeyDictionary()
-        self._migrations: weakref.WeakKeyDictionary[KeyDescription, KeyMigration] = weakref.WeakKeyDictionary()
-        self._placed = PlacedFrame(Work(), Shape(0, 0, 0))
-        stacked, (low, high) = bool(model.predictors), model.job.bounds
-        self._placed.give(expiry=expiry, low=low, high=high, stacked=stacked, hands_over=stacked or tells_times)
-        self._placed.give(categorical=[], weighted=model.job.weighted, accounts=np.zeros((0, 0, 0)))
-        self.explaining = False
-        """Whether a run fills `accounts`."""
-        self._address = self._placed.address
-        self._work: Work = self._placed.frame
-        self.stack = Stack(model, vocabulary, self._placed) if model.predictors else None
-        self.tickets = Tickets(model, self._placed, self.stack.notes if self.stack else None)
-        self._room = (-1, -1, -1)
-        self._single: SingleOperation | None = None
-        self._reserve(np.zeros((0, 0)), 0)
-        self._empty = self._schema((), ())
+        self.values, self._chunk = Values(model.stages, model.setup.targets), Chunk()
+        objects = (part for part in model.setup.predictors if isinstance(part.plugin, ObjectPredictor))
+        self._holders = {part.id: Holder(part.plugin, model.setup) for part in objects}
+        self._states = [StageState(stage, model, vocabulary, self.values, self._holders) for stage in model.stages]
+        self._runners = [Runner(state, model, self.values, self._chunk) for state in self._states]
+        self._sizes = (vocabulary.width, len(vocabulary.classes), -1)
+        self._single_version = 0
 
-    def run(self, rows: Rows, operations: Operations) -> Outputs:
-        """Carry out operations. A key that the engine does not have starts from nothing."""
-        slots, count, work = self._slots_of(operations.keys), len(operations.kinds), self._work
-        self._reserve(rows.values, count)
-        work.times[: len(rows.times)], work.stamps[: len(rows.stamps)] = rows.times, rows.stamps
-        work.seen[: len(rows.seen)] = rows.seen
-        table = work.operations[:count]
-        if count:
-            work.labels[:count] = operations.labels
-            work.weights[:count] = 1.0 if operations.weights is None else operations.weights
-            slots = slots if operations.runs is None else slots.repeat(operations.runs)
-            columns = (operations.kinds, slots, operations.rows, operations.tickets, operations.repeats, NEWS)
-            for column, cells in enumerate(columns):
-                table[:, column] = cells
-        work.alarms[:count] = 0
-        self._execute(count)
-        labels, answers, probabilities = work.labels[:count], work.answers[:count], work.probabilities[:count]
-        return Outputs(
-            table[:, SLOT],
-            table[:, ROW],
-            labels,
-            answers,
-            probabilities,
-            work.alarms[:count],
-            table[:, VERDICT],
-            work.handover[:count, MOMENT],
-        )
+    def run(self, records: Mapping[str, Array], operations: Operations) -> Outputs:
+        """Carry out operations. ``records`` has values, by name, for the rows that the operations point to."""
+        count, values, chunk = len(operations.kinds), self.values, self._chunk
+        slots = self._slots_of(operations.keys)
+        slots = np.broadcast_to(slots if operations.runs is None else slots.repeat(operations.runs), count)
+        kinds, rows = np.asarray(operations.kinds, np.int64), np.asarray(operations.rows, np.int64)
+        tickets = np.broadcast_to(np.asarray(operations.tickets, np.int64), count)
+        given = {
+            "flags": kinds + AWAITED * ((kinds & LEARN | tickets) > 0),
+            "repeats": np.asarray(operations.repeats),
+            "label": np.asarray(operations.labels, np.float64),
+            **({} if operations.weights is None else {"weight": np.asarray(operations.weights)}),
+        }
+        self._follow_vocabulary()
+        is_each_row = count == len(records["fields"]) and bool((np.diff(rows) == 1).all())
+        results, start = np.empty((count, values.result_width)), 0
+        while start < count:
+            size = values.start_chunk(count - start)
+            chunk.reserve(len(values.operations.table))
+            part, columns = slice(start, start + size), values.operations.rows(slice(size))
+            chunk.slots[:size], chunk.tickets[:size] = slots[part], tickets[part]
+            for name, cells in given.items():
+                columns[name][...] = cells[part]
+            for name, cells in records.items():
+                columns[name][...] = cells[part if is_each_row else rows[part]]
+            self._execute(size)
+            results[part], start = values.operations.table[:size, : values.result_width], start + size
+        return Outputs(slots, rows, values.results(results))
 
-    def run_one(
-        self, kind: int, key: str, values: Sequence[float], time: float, label: Sequence[float]
-    ) -> tuple[Array, Array, Array]:
-        """`run` for one record that does not wait, without the cost of a batch.
+    def run_one(self, kind: int, key: str, fields: Sequence[float], time: float, label: Sequence[float]) -> Columns:
+        """`run` for one record that does not wait, without the cost of a batch. Its values are the first row.
 
-        The first rows of the arrays are its answer, probabilities and any accounts. A peek leaves no new key behind.
+        They are good until the engine next runs. A peek leaves no new key behind.
         """
-        slot, work = self.slots.get(key), self._work
+        slot, values = self.slots.get(key), self.values
         is_stranger = slot is None and kind & PEEK
         if slot is None or self._lent:
             slot = self._slots_of([key])[0]
-        if not self._single or self._single.width != len(values) or self._room[2] != len(self._vocabulary.classes):
-            self._reserve(np.empty((1, len(values))), 1)
-            self._single = SingleOperation(work)
-        self._single.write(kind, slot, values, time, label)
+        self._follow_vocabulary()
+        if self._single_version != values.version:
+            self._single_version, self._first_row = values.version, values.operations.table[0]
+            self._pack_front = Struct(f"{5 + len(label)}d").pack_into
+            self._pack_fields = partial(Struct(f"{len(fields)}d").pack_into, self._first_row.data)
+        self._first_row[:] = values.fresh
+        self._pack_front(self._first_row.data, 0, kind + AWAITED if kind & LEARN else kind, 1, 0, 1, time, *label)
+        self._pack_fields(8 * values.places["fields"].offset, *fields)
+        self._chunk.slots[0], self._chunk.tickets[0] = slot, 0
         self._execute(1)
         if is_stranger:
             self.remove(key)
-        return work.answers, work.probabilities, work.accounts
+        return values.operations
+
+    def _follow_vocabulary(self) -> None:
+        sizes = self.vocabulary.width, len(self.vocabulary.classes), self.explained
+        if sizes != self._sizes:
+            for state in self._states if sizes[:2] != self._sizes[:2] else ():
+                state.refresh(state.form.shape)
+            self.values.categorical = [self.vocabulary.field(column)[1] for column in range(sizes[0])]
+            self.values.resize(dict(zip(("columns", "classes", "explained"), sizes, strict=True)))
+            self._sizes = sizes
+
+    def _execute(self, count: int) -> None:
+        try:
+            self.run_stages(0, 0, count)
+        except Exception as error:
+            culprit = self._culprit(error)
+            if culprit is None or isinstance(error, DriftdError):
+                raise
+            raise DriftdError(f"{self.model.setup.blame(culprit)} raised {first_line(error)}") from error
+
+    def run_stages(self, first: int, start: int, stop: int) -> None:
+        """Take some operations through the stages from one on. Before a stage grows, the later ones catch up."""
+        for position in range(first, len(self._runners)):
+            runner, begun = self._runners[position], start
+            while (done := runner.run(begun, stop)) < stop:
+                if done > start:
+                    self.run_stages(position + 1, start, done)
+                growth = _Growth(self, runner.state, position, done, int(self._chunk.slots[done]))
+                runner.state.view(growth.slot).grow(runner.operation(done), growth)
+                start = begun = done
+
+    def _culprit(self, error: Exception) -> type | None:
+        """The plugin that raised. A stage that only called it is not to blame."""
+        frames = [frame.f_locals.get("self") for frame, _ in traceback.walk_tb(error.__traceback__)]
+        frames += [placed.frame for state in self._states for placed in state.all_frames() if placed.table[RAISED]]
+        plugins = sorted((f for f in frames if isinstance(f, Plugin)), key=lambda frame: isinstance(frame, Stage))
+        return type(plugins[0]) if plugins else None
+
+    def views(self, name: str) -> list[Any]:
+        """Each stage as an ordinary object, with the state of one key."""
+        self._follow_vocabulary()
+        return [state.view(self.slots[name]) for state in self._states]
+
+    def describe(self, name: str) -> dict[str, Any]:
+        """What the stages say of a key."""
+        return {subject: value for stage in self.views(name) for subject, value in stage.describe().items()}
 
     @property
-    def accounts(self) -> Array:
-        """Those of each operation of the last run; see `explaining`."""
-        return self._work.accounts
+    def faults(self) -> dict[str, int]:
+        return {id_: n for state in self._states for id_, n in state.view_of_partition().faults().items() if n}
+
+    @property
+    def shares_state(self) -> bool:
+        return any(state.export_shared() for state in self._states)
+
+    def plugin_state(self, name: str) -> Iterator[tuple[Plugin, Mapping[str, Array]]]:
+        """Each plugin other than a default stage, with the arrays that it has for a key or for the partition."""
+        for state in self._states[1:]:
+            for frame, arrays in state.frames(self.slots[name]):
+                if isinstance(frame, Plugin) and not (isinstance(frame, Stage) and frame.default):
+                    yield frame, arrays
+
+    def last_seen(self, name: str) -> float:
+        """When a key had its latest record, on the clock that expiry uses."""
+        activity = self._states[0]
+        return float(activity.rows[self.slots[name]][activity.form.root.places["seen"].offset])
 
     def export_keys(
-        self, names: set[str], write: Callable[[str, KeyDescription, Sequence[Array]], _T]
+        self, names: set[str], write: Callable[[str, Sequence[Description], Sequence[Array]], _T]
     ) -> Iterator[tuple[str, Callable[[], _T]]]:
         """For each key, a call that passes it to ``write`` as it is now: later, and on any thread.
 
@@ -179,226 +198,120 @@ class Engine:
         self._lent = names
         # In the order of their slots, which is that of memory, many keys cost no more each than few.
         slots = sorted(map(self.slots.__getitem__, names))
-        ordered, schemas = [self.names[slot] for slot in slots], [self._schemas[slot] for slot in slots]
-        rows = [[self._rows[slot] for slot in slots]]
-        seconds: Iterable[RowDescription | None] = repeat(None)
-        if self.stack:
-            rows.append([self.stack.rows.cells[slot] for slot in slots])
-            seconds = [self.stack.rows.descriptions[slot] for slot in slots]
-        descriptions = list(map(self._description, schemas, seconds))
+        ordered = list(map(self.names.__getitem__, slots))
+        descriptions = zip(*[list(map(state.descriptions.__getitem__, slots)) for state in self._states], strict=True)
+        rows = zip(*[list(map(state.rows.__getitem__, slots)) for state in self._states], strict=True)
 
-        def export(name: str, description: KeyDescription, *cells: Array) -> _T:
-            written = write(name, description, cells)
+        def export(name: str, described: Sequence[Description], cells: Sequence[Array]) -> _T:
+            written = write(name, described, cells)
             names.discard(name)
             return written
 
-        return zip(ordered, map(partial, repeat(export), ordered, descriptions, *rows), strict=True)
+        return zip(ordered, map(partial, repeat(export), ordered, descriptions, rows), strict=True)
 
     def import_key(self, name: str, saved: SavedKey) -> None:
         """Take in a key that this or an earlier model exported. The engine takes over its cells."""
-        description, vocabulary = saved.description, self._vocabulary
-        if (migration := self._migrations.get(description)) is None:
-            features = tuple(vocabulary.feature(field, category) for field, category in description.features)
-            schema = self._schema(features, tuple(map(vocabulary.class_code, description.classes)))
-            migration = self._migrations[description] = KeyMigration(description, saved.parts, schema)
-        self._add(name, migration.schema, migration.row(saved.cells[: migration.size]))
-        if self.stack and description.second:
-            self.stack.rows.restore(self.slots[name], description.second, saved.parts, saved.cells[migration.size :])
-
-    def copy_from(self, source: "Engine", names: Iterable[str], tickets: Sequence[int]) -> list[int]:
-        """Drop everything, and copy some keys and tickets of an engine with the same model and vocabulary.
-
-        What its keys share is copied too. Returns the new numbers of the tickets.
-        """
-        for name in self.names[::-1]:
-            self.remove(name)
-        self.tickets.give_all_back()
-        if self.stack and source.stack:
-            self.stack.copy_shared(source.stack)
-        for name in filter(source.slots.__contains__, names):
-            slot = source.slots[name]
-            schema = self._schema(source._schemas[slot].features, source._schemas[slot].classes)
-            self._add(name, schema, source._rows[slot].copy())
-            if self.stack and source.stack:
-                description, cells = source.stack.rows.descriptions[slot], source.stack.rows.cells[slot]
-                self.stack.rows.restore(self.slots[name], description, self.model.parts, cells.copy())
-        return self.tickets.restore(source.tickets.export(tickets), self.model.parts) if tickets else []
+        self._follow_vocabulary()
+        for state in self._states:
+            state.add(saved.rows.get(state.stage.name), saved.parts)
+        self.slots[name] = len(self.names)
+        self.names.append(name)
 
     def remove(self, name: str) -> None:
         """Drop a key. The last key takes over its slot."""
-        slot = self.slots.pop(name)
-        last, schema, row = self.names.pop(), self._schemas.pop(), self._rows.pop()
-        if self.stack:
-            self.stack.rows.remove(slot)
+        slot, last = self.slots.pop(name), self.names.pop()
+        for state in self._states:
+            state.remove(slot)
         if last != name:
             self.slots[last], self.names[slot] = slot, last
-            self._put(slot, schema, row)
 
-    def last_seen(self, name: str) -> float:
-        """When a key had its latest record, on the clock that expiry uses."""
-        return self._activity(self.slots[name], "seen")
+    def forget(self, slot: int) -> None:
+        for state in self._states:
+            state.reset(slot)
 
-    def end_history(self, name: str, margin: float) -> None:
-        """From now on, a key learns no label that is ``margin`` or more before its last."""
-        key = self.view(name)[1]
-        key.timeline.history_end = key.clock.time - margin
+    def export_shared(self) -> SavedShared:
+        stages = {state.stage.name: shared for state in self._states if (shared := state.export_shared())}
+        objects = {id_: saved for id_, holder in self._holders.items() if (saved := holder.dump()) is not None}
+        return SavedShared(self.model.parts, stages, objects)
 
-    def view(self, name: str) -> tuple[KeySchema, Key]:
-        """A key's state as an ordinary object, to be read."""
+    def import_shared(self, saved: SavedShared) -> None:
+        """It must come before any key or waiting record."""
+        former = self.model.parts.former_ids(saved.parts)
+        for id_, holder in self._holders.items():
+            holder.saved = saved.objects.get(former.get(id_, ""))
+        for state in self._states:
+            if state.stage.name in saved.stages:
+                state.import_shared(saved.stages[state.stage.name], saved.parts)
+
+    def export_records(self, tickets: Sequence[int]) -> SavedRecords:
+        marks = {state.stage.name: state.marks[-1] for state in self._states}
+        return SavedRecords(self.model.parts, marks, self.values.members, self.values.export(tickets))
+
+    def import_records(self, count: int, saved: SavedRecords) -> list[int]:
+        """Take in waiting records, and return their tickets. Values from another line of shapes are left out."""
+        marks = {state.stage.name: state.marks for state in self._states}
+        values = {
+            stage: kept for stage, kept in saved.values.items() if saved.marks.get(stage, 0) in marks.get(stage, ())
+        }
+        axes = changed_axes(saved.members, self.values.members, self.model.parts.origins(saved.parts))
+        return self.values.restore(count, values, axes)
+
+    def copy_from(self, source: "Engine", names: Iterable[str], tickets: Sequence[int]) -> list[int]:
+        """Drop everything, and copy what another engine with the same model shares, and some of its keys and records.
+
+        Returns the new tickets.
+        """
+        for name in self.names[::-1]:
+            self.remove(name)
+        self.values.give_all_back()
+        for engine in self, source:
+            engine._follow_vocabulary()
+        for state, theirs in zip(self._states, source._states, strict=True):
+            state.copy_shared(theirs)
+        for id_, holder in self._holders.items():
+            holder.copy_from(source._holders[id_])
+        for name in filter(source.slots.__contains__, names):
+            self.import_key(name, source.copy_of(name))
+        return self.import_records(len(tickets), source.export_records(tickets)) if tickets else []
+
+    def copy_of(self, name: str) -> SavedKey:
         slot = self.slots[name]
-        return self._schemas[slot], self._schemas[slot].key.bind(self._rows[slot])
-
-    def plugin_state(self, name: str) -> Iterator[tuple[Plugin, Mapping[str, Array]]]:
-        """Each plugin, with the arrays that it has for a key."""
-        slot = self.slots[name]
-        for placed in self._schemas[slot].layout.sections.values():
-            if isinstance(placed.frame, Plugin):
-                yield placed.frame, placed.arrays(self._rows[slot])
-        if self.stack:
-            yield from self.stack.plugin_state(slot)
+        rows = {state.stage.name: (state.descriptions[slot], state.rows[slot].copy()) for state in self._states}
+        return SavedKey(self.model.parts, rows)
 
     def _slots_of(self, keys: Sequence[str]) -> NDArray[np.int64]:
-        """The slots of keys that are about to change."""
+        """The slots of keys that are about to change. One that the engine does not have starts from nothing."""
         slots = self.slots
-        if self._lent:
-            for name in self._lent.intersection(keys):
-                self._lent.discard(name)
-                if (slot := slots.get(name)) is not None:
-                    self._put(slot, self._schemas[slot], self._rows[slot].copy())
-                    if self.stack:
-                        self.stack.rows.copy(slot)
+        for name in self._lent.intersection(keys) if self._lent else ():
+            self._lent.discard(name)
+            for state in self._states if name in slots else ():
+                state.detach(slots[name])
         try:
             return np.fromiter(map(slots.__getitem__, keys), np.int64, len(keys))
         except KeyError:
             for name in keys:
                 if name not in slots:
-                    self._add(name, self._empty, self._empty.new_row())
+                    self.import_key(name, SavedKey(self.model.parts, {}))
             return self._slots_of(keys)
 
-    def _add(self, name: str, schema: KeySchema, row: Array) -> None:
-        slot = self.slots[name] = len(self.names)
-        self.names.append(name)
-        self._schemas.append(schema)
-        self._rows.append(row)
-        if self.stack:
-            self.stack.rows.add()
-        if slot == len(self._addresses):
-            self._addresses = padded(self._addresses, (2 * slot + 1, 2))
-            self._placed.point("keys", self._addresses)
-        self._put(slot, schema, row)
 
-    def _put(self, slot: int, schema: KeySchema, row: Array) -> None:
-        self._schemas[slot], self._rows[slot] = schema, row
-        self._addresses[slot] = row.ctypes.data, schema.address
+class _Growth:
+    """What `Stage.grow` is given."""
 
-    def _activity(self, slot: int, name: str) -> float:
-        return float(self._rows[slot][self._schemas[slot].layout.sections["activity"].places[name].offset])
+    def __init__(self, engine: Engine, state: StageState, stage: int, operation: int, slot: int) -> None:
+        self._engine, self._state, self._stage, self._operation = engine, state, stage, operation
+        self.slot, self.vocabulary, self.shape = slot, engine.vocabulary, state.form_at(slot).shape
 
-    def _schema(self, features: tuple[Feature, ...], classes: tuple[int, ...]) -> KeySchema:
-        schema = self._known_schemas.get((features, classes))
-        if schema is None:
-            schema = self._known_schemas[features, classes] = KeySchema(self.model, features, classes)
-            self.tickets.widen(x=schema.layout.shape.features, scores=schema.layout.shape.outputs)
-        return schema
+    def reshape(self, shape: Any) -> Any:
+        self._state.reshape(self.slot, shape)
+        return self._state.view(self.slot)
 
-    def _description(self, schema: KeySchema, second: RowDescription | None) -> KeyDescription:
-        by_mark, mark = self._descriptions.setdefault(schema, {}), second.mark if second else 0
-        if mark not in by_mark:
-            by_mark[mark] = KeyDescription.of(schema, self._vocabulary, second)
-        return by_mark[mark]
+    def predict_first(self) -> None:
+        values, i = self._engine.values, self._operation
+        flags = int(values.operations["flags"][i])
+        values.operations["flags"][i] = flags & ~LEARN
+        self._engine.run_stages(self._stage, i, i + 1)
+        values.operations["flags"][i] = flags & ~PREDICT
 
-    def _reserve(self, values: Array, operations: int) -> None:
-        """Take a batch's values, which are read in place, and make room for the rest of it."""
-        self._single = None
-        if values is not self._work.values:
-            self._placed.give(values=values)
-            if values.shape[1] != len(self._work.categorical):
-                self._placed.give(categorical=[self._vocabulary.field(c)[1] for c in range(values.shape[1])])
-        rows, targets, classes = len(values), self.model.targets, len(self._vocabulary.classes)
-        if rows > self._room[0] or operations > self._room[1] or classes != self._room[2]:
-            self._room = (rows, operations, classes)
-            self._placed.give(
-                times=np.empty(rows),
-                stamps=np.zeros(rows),
-                seen=np.zeros(rows),
-                operations=np.empty((operations, OPERATION_SIZE), np.int64),
-                labels=np.empty((operations, targets)),
-                weights=np.empty(operations),
-                answers=np.empty((operations, ANSWER_SIZE, targets)),
-                probabilities=np.empty((operations, classes)),
-                alarms=np.empty(operations, np.int64),
-                handover=np.empty((operations if self._work.hands_over else 0, HANDOVER_SIZE)),
-            )
-
-    def _execute(self, count: int) -> None:
-        if self.explaining or len(self._work.accounts):
-            sizes = self.model.targets, self.model.classify, self._work.values.shape[1]
-            self._placed.give(accounts=blank_accounts(count * self.explaining, *sizes))
-        if self.model.classify:
-            self._work.probabilities[:count] = np.nan
-        try:
-            if not self.model.loop or self.model.python_predictors:
-                with np.errstate(all="ignore"):
-                    self._passes(count)
-            else:
-                self._passes(count)
-        except Exception as error:
-            culprit = self._culprit(error)
-            if culprit is None or isinstance(error, DriftdError):
-                raise
-            raise DriftdError(f"{self.model.blame(culprit)} raised {first_line(error)}") from error
-
-    def _passes(self, count: int) -> None:
-        """The tracks go through all the operations first, and stop only where a key must grow or be forgotten."""
-        if self._work.hands_over:
-            self._work.handover[:count].fill(0)
-        finished, done = 0, self._track(0, count)
-        while done < count:
-            if self._has_expired(done):
-                if self.stack:
-                    self.stack.run(finished, done)
-                self._forget(self._work.operations[done, SLOT])
-                finished = done
-            else:
-                self._grow(done)
-            done = self._track(done, count)
-        if self.stack:
-            self.stack.run(finished, count)
-
-    def _track(self, start: int, stop: int) -> int:
-        if self.model.loop:
-            return self.model.loop(self._address, start, stop)
-        self._work.keys = Views(lambda slot: self.view(self.names[slot])[1])  # type: ignore[assignment]
-        return loop.run(self._work, start, stop)
-
-    def _culprit(self, error: Exception) -> type | None:
-        frames = [frame.f_locals.get("self") for frame, _ in traceback.walk_tb(error.__traceback__)]
-        sections = [schema.layout.sections for schema in self._known_schemas.values()]
-        if self.stack:
-            sections += [self.stack.layout.own.sections, self.stack.layout.common.sections]
-        frames += [placed.frame for named in sections for placed in named.values() if placed.table[RAISED]]
-        return next((type(frame) for frame in frames if isinstance(frame, Plugin)), None)
-
-    def _has_expired(self, i: int) -> bool:
-        kind, slot, row = self._work.operations[i, [KIND, SLOT, ROW]].tolist()
-        idle = self._work.stamps[row] - self._activity(slot, "seen")
-        return bool(kind & PREDICT and self._activity(slot, "records") and idle > self._work.expiry)
-
-    def _forget(self, slot: int) -> None:
-        self._put(slot, self._empty, self._empty.new_row())
-        if self.stack:
-            self.stack.rows.reset(slot)
-
-    def _grow(self, i: int) -> None:
-        """Give a key the features or the class that an operation brings."""
-        operation, work = self._work.operations[i].tolist(), self._work
-        slot = operation[SLOT]
-        old, has_records = self._schemas[slot], self._activity(slot, "records")
-        features, classes = old.features, old.classes
-        if operation[KIND] & PREDICT:
-            known = set(features)
-            features += tuple(f for f in self._vocabulary.present(work.values[operation[ROW]]) if f not in known)
-        else:
-            classes += (int(work.labels[i, 0]),)
-        schema = self._schema(features, classes)
-        self._put(slot, schema, schema.new_row((old, self._rows[slot]) if has_records else None))
+    def forget_key(self) -> None:
+        self._engine.forget(self.slot)

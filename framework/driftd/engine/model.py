@@ -1,145 +1,65 @@
-"""A model made ready to run: its plugins, their wiring, and their machine code."""
+"""A model made ready to run: its stages, and their machine code."""
 
+import copy
 import functools
 import logging
-from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Callable, Sequence
 
 from driftd import jit
-from driftd.contracts.evaluation import Monitor
-from driftd.contracts.learning import DriftFamily, StepRule, Weighter
-from driftd.contracts.plugin import is_compilable, saved_state
-from driftd.contracts.stacking import FeatureMap, Predictor
-from driftd.engine import loop
+from driftd.contracts.plugin import Plugin, declared
+from driftd.contracts.stages import Setup, Stage, Value
+from driftd.engine.activity import Activity
 from driftd.engine.parts import Parts
-from driftd.engine.stack import finish, prepare
-from driftd.engine.stack.frames import StackWork
-from driftd.engine.timeline import LEADS
-from driftd.engine.work import CONSTANT_SIZES, Work
-from driftd.errors import DriftdError
+from driftd.engine.passes import Pass, run_pass
+from driftd.engine.state.values import declared_values
+from driftd.errors import DriftdError, UsageError
 
 log = logging.getLogger("driftd")
-
-
-class WiredTrack(NamedTuple):
-    """A track with its plugins made and its proxy found."""
-
-    rule: StepRule
-    families: tuple[DriftFamily, ...]
-    proxy: int
-    """The position of a track; the number of tracks stands for the mix."""
-
-    @property
-    def family_name(self) -> str:
-        return "+".join(dict.fromkeys(family.name for family in self.families if family.drifts)) or "none"
-
-
-class WiredModel(NamedTuple):
-    """A model with its plugins made."""
-
-    tracks: Sequence[WiredTrack]
-    weighter: Weighter
-    parts: Parts
-    categories: int
-    feature_maps: Sequence[FeatureMap]
-    predictors: Sequence[Predictor]
-    final_weighter: Weighter
-    keeps_sign: bool
-
-
-class Job(NamedTuple):
-    """What the options say of the stream, as far as the engine must know."""
-
-    targets: int
-    classify: bool
-    raw: bool
-    timed: bool
-    weighted: bool
-    mixed_leads: bool
-    """Whether a key may be asked about several times ahead at once."""
-    bounds: tuple[float, float]
-    baseline: str | None
-    """The field that holds it."""
-    is_positive: Callable[[object], bool]
-    """Whether a class is the one of interest."""
-    may_unpickle: bool
-
-
-Pass = Callable[[int, int, int], int]
-"""Compiled code that takes the address of its work, and a range of operations."""
-
-
-class Passes(NamedTuple):
-    """The compiled passes of the second stage."""
-
-    prepare: Pass
-    finish: Pass
 
 
 class CompiledModel:
     """What all the keys and partitions of a process have in common."""
 
-    def __init__(
-        self,
-        model: WiredModel,
-        monitors: Mapping[str, Monitor],
-        job: Job,
-        *,
-        compare: bool,
-        interpret: bool,
-        blame: Callable[[type], str],
-    ) -> None:
-        """``monitors`` are by id. ``compare`` also mixes the no-drift tracks alone. ``blame`` names a plugin."""
-        self.tracks, self.weighter, self.parts, self.monitors = model.tracks, model.weighter, model.parts, monitors
-        self.job, self.blame, self.keeps_sign = job, blame, model.keeps_sign
-        self.targets, self.classify, self.raw, self.timed = job.targets, job.classify, job.raw, job.timed
-        self.leads = LEADS if job.mixed_leads and not job.raw else 1
-        self.feature_maps, self.predictors = model.feature_maps, model.predictors
-        self.final_weighter = model.final_weighter
-        self.reactive = [t for t, track in enumerate(self.tracks) if compare and track.family_name == "none"]
-        # The commonest case, one numeric target, gets code of its own with no loops over outputs.
-        single = (("targets", 1), ("outputs", 1), ("classify", 0))
-        self._known = CONSTANT_SIZES + (single if self.targets == 1 and not self.classify else ())
-        self.loop: Pass | None = None
-        self.passes: Passes | None = None
-        """Both are None where all runs interpreted."""
-        self.addresses: dict[type, tuple[int, ...]] = {}
-        """Of each plugin's compiled methods."""
-
-        plugins = [self.weighter, *monitors.values(), *(p for t in self.tracks for p in (t.rule, *t.families))]
-        self._check_state(plugins + ([self.final_weighter] if self.predictors else []))
-        if self.predictors:
-            plugins += [
-                self.final_weighter,
-                *self.feature_maps,
-                *(p for p in self.predictors if is_compilable(type(p))),
-            ]
-        classes = list(dict.fromkeys(map(type, plugins)))
-        if slow := [blame(cls) for cls in classes if not is_compilable(cls)]:
-            log.warning("the loop runs interpreted, and far slower, for the sake of %s", ", ".join(slow))
-        elif not interpret:
-            with jit.or_interpreted(), jit.compiling_aside(classes, self._known):
-                compiled, passes = functools.partial(jit.compiler().compiled_loop, known=self._known), None
-                run = compiled(loop.run, Work)
-                if self.predictors:
-                    passes = Passes(compiled(prepare.prepare, StackWork), compiled(finish.finish, StackWork))
-                self.addresses = {cls: self._compile(cls) for cls in classes}
-                self.loop, self.passes = run, passes
-
-        self.python_predictors = [p for p, plugin in enumerate(self.predictors) if type(plugin) not in self.addresses]
-        """Each of these has a pass of its own."""
-
-    def _check_state(self, plugins: Sequence[object]) -> None:
-        for cls in map(type, plugins):
-            if saved_state(cls, "partition") or any(state.single for state in saved_state(cls).values()):
-                raise DriftdError(f"{self.blame(cls)}: only feature maps and predictors have shared or float32 state")
+    def __init__(self, stages: Sequence[Stage], setup: Setup, parts: Parts, *, interpret: bool) -> None:
+        self.setup, self.parts = setup, parts
+        own = [copy.copy(stage) for stage in (Activity(), *stages)]
+        for stage in own:
+            vars(stage)["_setup"] = setup
+        self.stages = [stage for stage in own if stage.is_needed()]
+        if twice := [name for name, count in Counter(stage.name for stage in own).items() if count > 1]:
+            raise UsageError(f"the model has the stage {twice[0]!r} twice")
+        self.values = declared_values(self.stages)
+        declarations = (declared(stage.operation, Value).items() for stage in self.stages)
+        self.outputs = {value.output: name for values in declarations for name, value in values if value.output}
+        """The name of the value behind each field that a stage adds to the predictions."""
+        self.loop: Callable[[int, int, int], int] | None = None
+        self.addresses: dict[str, dict[type, tuple[int, ...]]] = {stage.name: {} for stage in self.stages}
+        """For each stage that is compiled: those of its own methods, and of the plugins that it calls."""
+        classes = {stage.name: list({type(p): p for p in (stage, *stage.hosted())}) for stage in self.stages}
+        for name, needed in list(classes.items()):
+            if slow := [setup.blame(cls) for cls in needed if not cls.is_compilable()]:
+                log.warning("the stage %r runs interpreted, and far slower, for the sake of %s", name, ", ".join(slow))
+                del classes[name]
+        if not interpret:
+            self._compile(classes)
 
     @functools.cached_property
     def fingerprint(self) -> str:
         return self.parts.fingerprint
 
-    def _compile(self, cls: type) -> tuple[int, ...]:
-        try:
-            return jit.compiler().method_addresses(cls, self._known)  # type: ignore[no-any-return]
-        except jit.CompileError as error:
-            raise DriftdError(f"{self.blame(cls)}: {error}") from error
+    def _compile(self, classes: dict[str, list[type[Plugin]]]) -> None:
+        # The commonest case, one numeric target, gets code of its own with no loops over outputs.
+        is_single = self.setup.targets == 1 and not self.setup.classify
+        known = (("targets", 1), ("outputs", 1), ("classify", 0)) if is_single else ()
+        with jit.compiling_aside([cls for needed in classes.values() for cls in needed], known):
+            self.loop = jit.compiler().compiled_loop(run_pass, Pass)
+            for name, needed in classes.items():
+                self.addresses[name] = {cls: method_addresses(cls, known, self.setup.blame) for cls in needed}
+
+
+def method_addresses(cls: type, known: object, blame: Callable[[type], str]) -> tuple[int, ...]:
+    try:
+        return jit.compiler().method_addresses(cls, known)  # type: ignore[no-any-return]
+    except jit.CompileError as error:
+        raise DriftdError(f"{blame(cls)}: {error}") from error

@@ -46,7 +46,7 @@ class Part(msgspec.Struct, frozen=True):
 
 
 class Parts(msgspec.Struct, frozen=True, omit_defaults=True):
-    """All the parts of a model, in the order in which its state lists them."""
+    """All the parts of a model. A part's number is its position in `ids`."""
 
     tracks: tuple[Part, ...]
     weighter: Part
@@ -54,19 +54,48 @@ class Parts(msgspec.Struct, frozen=True, omit_defaults=True):
     predictors: tuple[Part, ...] = ()
     final_weighters: tuple[Part, ...] = ()
     """One, if there are predictors."""
+    stages: tuple[Part, ...] = ()
+    """Those that are no default."""
 
     @property
     def fingerprint(self) -> str:
         return hashlib.sha256(msgspec.msgpack.encode(self)).hexdigest()[:12]
 
     def by_kind(self) -> dict[str, Sequence[Part]]:
-        return {"track": self.tracks, "weighter": [self.weighter], **self.second_stage()}
+        return {
+            "track": self.tracks,
+            "weighter": [self.weighter],
+            "feature map": self.feature_maps,
+            "predictor": self.predictors,
+            "final weighter": self.final_weighters,
+            "stage": self.stages,
+        }
 
-    def second_stage(self) -> dict[str, Sequence[Part]]:
-        return {"feature map": self.feature_maps, "predictor": self.predictors, "final weighter": self.final_weighters}
+    @property
+    def ids(self) -> list[str]:
+        return [part.id for parts in self.by_kind().values() for part in parts]
+
+    def first_number(self, kind: str) -> int:
+        kinds = self.by_kind()
+        return sum(map(len, list(kinds.values())[: list(kinds).index(kind)]))
+
+    def origins(self, saved: "Parts") -> Sequence[int]:
+        """For each part, its number among the saved ones, or `NEW`. Only a track may have changed its options."""
+        if saved is self:
+            return range(len(self.ids))
+        found = []
+        for kind, now in self.by_kind().items():
+            old, first = saved.by_kind()[kind], saved.first_number(kind)
+            for part, origin in zip(now, _origins(old, now), strict=True):
+                found.append(first + origin if origin != NEW and (kind == "track" or part.equals(old[origin])) else NEW)
+        return found
+
+    def former_ids(self, saved: "Parts") -> dict[str, str]:
+        before = saved.ids
+        return {id_: before[origin] for id_, origin in zip(self.ids, self.origins(saved), strict=True) if origin != NEW}
 
 
-def origins(saved: Sequence[Part], now: Sequence[Part]) -> list[int]:
+def _origins(saved: Sequence[Part], now: Sequence[Part]) -> list[int]:
     """For each part, its position among the saved ones, or `NEW`.
 
     A part is known by its id or, failing that, by being the same thing under another spelling.
@@ -78,12 +107,6 @@ def origins(saved: Sequence[Part], now: Sequence[Part]) -> list[int]:
             same = (p for p, old in enumerate(saved) if p not in found and old.equals(part))
             found[position] = next(same, NEW)
     return found
-
-
-def kept(saved: Sequence[Part], now: Sequence[Part]) -> list[int]:
-    """As `origins`, but a part whose options have changed counts as new."""
-    found = zip(now, origins(saved, now), strict=True)
-    return [origin if origin != NEW and part.equals(saved[origin]) else NEW for part, origin in found]
 
 
 class Difference(NamedTuple):
@@ -99,7 +122,7 @@ class Difference(NamedTuple):
     def between(saved: Parts, now: Parts) -> "Difference":
         difference = Difference([], [], [], [])
         for (kind, old), new in zip(saved.by_kind().items(), now.by_kind().values(), strict=True):
-            found = origins(old, new)
+            found = _origins(old, new)
             for part, origin in zip(new, found, strict=True):
                 if origin == NEW:
                     difference.added.append(f"{kind} {part.id}")

@@ -15,9 +15,9 @@ from starlette.routing import Route
 from driftd.errors import DriftdError
 from driftd.http import openapi
 from driftd.http.batching import Batcher
-from driftd.http.bodies import RefusedError, read_body, records_in
+from driftd.http.bodies import Refusal, RefusedError, read_body, records_in
 from driftd.http.metrics import Metrics, age
-from driftd.pipeline.asking import UnanswerableError
+from driftd.pipeline.preview import UnanswerableError
 from driftd.runtime.answering import Answerer
 from driftd.state.positions import by_partition
 
@@ -123,4 +123,4 @@ def _json(value: Any, status: int = 200, headers: dict[str, str] | None = None) 
 
 def _refusal(error: RefusedError) -> Response:
     headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}.get(error.status)
-    return _json({"error": str(error)} | ({} if error.index is None else {"index": error.index}), error.status, headers)
+    return _json(Refusal(str(error), error.index), error.status, headers)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from itertools import chain
 
 from driftd.contracts.formats import Record
-from driftd.pipeline.asking import UnanswerableError
+from driftd.pipeline.preview import UnanswerableError
 from driftd.runtime.answering import Answerer, Answers
 
 _PIECE_SECONDS = 0.005

@@ -1,13 +1,20 @@
 """From the body of a request to records."""
 
 import json
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 from starlette.requests import ClientDisconnect, Request
 
 MOST_RECORDS = 10_000
 _decode = msgspec.json.Decoder().decode
+
+
+class Refusal(msgspec.Struct, omit_defaults=True):
+    """The body of an answer that is no success."""
+
+    error: str
+    index: Annotated[int | None, msgspec.Meta(description="In a list, the record to blame, counted from 0.")] = None
 
 
 class RefusedError(Exception):

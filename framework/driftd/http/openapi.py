@@ -3,7 +3,10 @@
 import importlib.metadata
 from typing import Any
 
-from driftd.http.bodies import MOST_RECORDS
+import msgspec
+
+from driftd.http.bodies import MOST_RECORDS, Refusal
+from driftd.pipeline.output import line_type
 from driftd.records.values import LARGEST, MAX_TEXT
 from driftd.runtime.answering import Answerer
 from driftd.runtime.routing import MESSAGE_PARTITION
@@ -15,26 +18,6 @@ AGE_HEADER = "Driftd-Model-Age"
 _Json = dict[str, Any]
 _NUMBER = {"type": ["number", "null"], "minimum": -LARGEST, "maximum": LARGEST}
 _TEXT: _Json = {"type": ["string", "number", "boolean"], "minLength": 1, "maxLength": MAX_TEXT}
-_PREDICTION = {
-    "type": "object",
-    "required": ["prediction"],
-    "properties": {
-        "prediction": {"description": "A number, a list for several targets, or a class. Null before any label."},
-        "interval": {"type": "array", "description": "The lower and upper bound, or such a pair for each target."},
-        "probabilities": {"type": "object", "additionalProperties": {"type": "number"}},
-        "explanation": {"description": "With --explain: named numbers that add up to the prediction."},
-        "forecasts": {"type": "array", "description": "For each horizon: its time, prediction and interval."},
-        **{name: {"description": f"The record's {name}, as it was given."} for name in ("key", "id", "time")},
-    },
-}
-_ERROR = {
-    "type": "object",
-    "required": ["error"],
-    "properties": {
-        "error": {"type": "string"},
-        "index": {"type": "integer", "description": "The record to blame, counted from 0, if they came as a list."},
-    },
-}
 _REFUSALS = {
     "400": "The body is not JSON.",
     "401": "The bearer token is missing or wrong.",
@@ -67,10 +50,18 @@ def describe(answerer: Answerer, has_token: bool) -> _Json:
             "/metrics": _get("Prometheus metrics."),
         },
         "components": {
-            "schemas": {"Record": _record(answerer), "Prediction": _PREDICTION, "Error": _ERROR},
+            "schemas": {"Record": _record(answerer), "Prediction": _prediction(answerer), "Error": _schema(Refusal)},
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
         },
     }
+
+
+def _prediction(answerer: Answerer) -> _Json:
+    return _schema(line_type(answerer.output_fields))
+
+
+def _schema(struct: type) -> _Json:
+    return dict(msgspec.json.schema_components([struct])[1][struct.__name__])
 
 
 def _record(answerer: Answerer) -> _Json:

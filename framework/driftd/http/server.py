@@ -8,10 +8,9 @@ import threading
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
-import uvicorn
 from starlette.types import ASGIApp
 
-from driftd.errors import DriftdError
+from driftd.http.listening import address_of, make_server
 from driftd.runtime.answering import Answerer
 from driftd.state.saved import Saved
 
@@ -19,29 +18,6 @@ log = logging.getLogger("driftd")
 
 Checkpoints = Callable[[Callable[[], bool]], Iterable[Mapping[int, Saved | None]]]
 """Gives checkpoints by partition until it has no more, or its argument says to stop. None takes one away."""
-
-
-def listen(host: str, port: int) -> socket.socket:
-    """Port 0 takes any that is free."""
-    try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
-        raise DriftdError(f"cannot serve on {host}:{port}: {error.strerror}; give another --host or --port") from None
-
-
-def make_server(app: ASGIApp) -> uvicorn.Server:
-    config = uvicorn.Config(
-        app,
-        log_config=None,
-        log_level="error",
-        access_log=False,
-        lifespan="off",
-        ws="none",
-        proxy_headers=False,
-        server_header=False,
-        timeout_graceful_shutdown=10,
-    )
-    return uvicorn.Server(config)
 
 
 def _allow_many_connections() -> None:
@@ -57,8 +33,7 @@ def serve(app: ASGIApp, listener: socket.socket, answerer: Answerer, checkpoints
     """Blocks until SIGTERM or Ctrl-C. If the checkpoints fail, it stops and raises their error."""
     _allow_many_connections()
     server, stopped = make_server(app), threading.Event()
-    host, port = listener.getsockname()[:2]
-    log.info("serving at http://%s:%d", f"[{host}]" if ":" in host else host, port)
+    log.info("serving at %s", address_of(listener))
 
     def follow() -> None:
         try:

@@ -1,26 +1,29 @@
 """All that knows numba: frames, which compiled and interpreted code both read, and the compiler.
 
-The compiler leans on some of numba's internals. Where those do not fit, everything runs interpreted.
+The compiler leans on some of numba's internals. Where those do not fit, only ``--interpret`` works.
 """
 
 import contextlib
 import functools
 import importlib
-import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from driftd.errors import first_line
-
-log = logging.getLogger("driftd")
+from driftd.errors import DriftdError, first_line
 
 
 class CompileError(Exception):
     """A plugin's kernel is not code that numba can compile."""
 
 
-class MisfitError(Exception):
+class MisfitError(DriftdError):
     """The installed numba cannot compile driftd's own code."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(
+            f"the installed numba does not fit this driftd ({cause}). Install driftd again, so that it gets "
+            "the numba it needs, or give --interpret, which is hundreds of times slower"
+        )
 
 
 @functools.cache
@@ -44,22 +47,8 @@ def compiling_aside(plugins: Sequence[type], known: object) -> contextlib.Abstra
     return importlib.import_module("driftd.jit._aside").compiling_aside(plugins, known)  # type: ignore[no-any-return]
 
 
-@contextlib.contextmanager
-def or_interpreted() -> Iterator[None]:
-    """Leave the block, with a warning, if numba does not fit."""
-    try:
-        yield
-    except MisfitError as error:
-        _warn(str(error))
-
-
-@functools.cache
-def _warn(cause: str) -> None:
-    log.warning("the installed numba does not fit this driftd, which runs interpreted and far slower: %s", cause)
-
-
 def compile_function(function: Callable[..., None], signature: str) -> Callable[..., None]:
-    """Compile a small function that stands alone."""
-    with or_interpreted():
+    """Compile a small function that stands alone. It must also work with --interpret, where numba may not fit."""
+    with contextlib.suppress(MisfitError):
         return compiler().compile_function(function, signature)  # type: ignore[no-any-return]
     return function

@@ -4,6 +4,8 @@ import contextlib
 import hashlib
 import importlib
 import pickle
+import re
+import sys
 import uuid
 from pathlib import Path
 from typing import Any
@@ -13,14 +15,18 @@ from numba.core import serialize
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 
+from driftd.jit._reach import code_in
+
 
 class Cache(FunctionCache):  # type: ignore[misc]
     """numba's cache of one function, in `_Files`."""
 
     def __init__(self, function: Any) -> None:
         super().__init__(function)
-        stamp = self._impl.locator.get_source_stamp()
-        self._cache_file = _Files(Path(self.cache_path), self._impl.filename_base, stamp)
+        # numba's own name has the function's line number, and its stamp the time at which the file was saved.
+        file = Path(function.__code__.co_filename)
+        name = re.sub(r"[<>]", "", f"{file.stem}.{function.__qualname__}.{sys.implementation.cache_tag}")
+        self._cache_file = _Files(Path(self.cache_path), name, code_in(file))
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # numba would first import all that it could compile, which is a third of a warm start.

@@ -11,20 +11,20 @@ import numba
 from llvmlite import binding as llvm
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.lowering import BaseLower
-from numba.core.typing.context import BaseContext
 from numba.extending import overload_method, register_jitable
 
-from driftd.contracts import evaluation, learning, stacking
+from driftd.contracts import evaluation, learning, stacking, stages
 from driftd.contracts.plugin import Shape, State, kernel, overridden
 from driftd.errors import first_line
 from driftd.jit import CompileError, MisfitError, _lanes, _product, frames  # noqa: F401  (they teach numba on import)
 from driftd.jit._cache import Cache
 from driftd.jit._calling import caller, receiver
-from driftd.jit._lowering import FrameType, Known, accept_address, assignments
+from driftd.jit._lowering import FrameType, Known, accept_address
 from driftd.jit._reach import Reach, kernels_of
+from driftd.notices import Notices
 
 types: Any = numba.core.types
-log = logging.getLogger("driftd")
+_notices = Notices()
 
 _VECTOR, _MATRIX, _REAL = types.float64[::1], types.float64[:, ::1], types.float64
 _EXAMPLE = types.NamedTuple((_VECTOR, _VECTOR, types.boolean, *[_REAL] * 3, _VECTOR, _VECTOR, _REAL), learning.Example)
@@ -48,6 +48,14 @@ _SIGNATURES: dict[type, dict[str, Any]] = {
     },
     stacking.Predictor: {"predict": types.none(_VECTOR, _QUERY), "learn": types.none(_QUERY, _VECTOR)},
 }
+
+
+def _stage_signatures(operation: FrameType) -> dict[str, Any]:
+    """Every frame is two addresses, so the loop can call each stage with an operation of that stage's own class."""
+    return {"must_grow": types.boolean(operation), "run": types.none(operation), "finish": types.none(operation)}
+
+
+_SIGNATURES[stages.Stage] = _stage_signatures(FrameType.of(stages.Operation, ()))
 _VAGUE = ("No implementation", "- Resolution failure")
 _compiled: list[object] = []  # keeps the machine code alive
 
@@ -55,10 +63,13 @@ _compiled: list[object] = []  # keeps the machine code alive
 @functools.cache
 def method_addresses(cls: Any, known: Known) -> tuple[int, ...]:
     """The address of each of a plugin's compiled methods; 0 for one that it leaves out."""
-    signatures = next(found for base, found in _SIGNATURES.items() if issubclass(cls, base))
-    reach = _expose(cls)
-    # The engine's other names are a plugin's to use for dimensions of its own.
-    frame = _frame_type(cls, tuple(pair for pair in known if pair[0] in Shape._fields), reach.digest)
+    digest = _expose(cls).digest
+    if issubclass(cls, stages.Stage):
+        signatures = _stage_signatures(_frame_type(cls.operation, known, _expose(cls.operation).digest))
+    else:
+        signatures = next(found for base, found in _SIGNATURES.items() if issubclass(cls, base))
+        known = tuple(pair for pair in known if pair[0] in Shape._fields)  # the other names are a plugin's to use
+    frame = _frame_type(cls, known, digest)
     addresses = dict.fromkeys(cls.methods, 0)
     for name, method in overridden(cls).items():
         signature = signatures[name].return_type(frame, *signatures[name].args)
@@ -79,7 +90,7 @@ class _Probe(learning.Weighter):
 
     @kernel
     def update(self, weights: Any, feedback: Any) -> None:
-        self.cells = weights[0]
+        self.cells[0] = weights[0]
 
 
 def _check_numba() -> None:
@@ -92,23 +103,22 @@ def _check_numba() -> None:
 def _own_code() -> Iterator[None]:
     try:
         yield
+    except MisfitError:
+        raise
     except Exception as error:
         raise MisfitError(first_line(error)) from error
 
 
 def _compile_method(method: Callable[..., Any], signature: Any, long_loops: bool) -> Any:
-    with (
-        _replaced(BaseLower, "extract_function_arguments", receiver(method)),
-        _replaced(BaseContext, "resolve_setattr", assignments()),
-    ):
+    with _replaced(BaseLower, "extract_function_arguments", receiver(method)):
         return _compile(method, signature, long_loops)
 
 
 @functools.cache
 @_own_code()
-def compiled_loop(run: Callable[..., int], cls: type, known: Known) -> Callable[[int, int, int], int]:
+def compiled_loop(run: Callable[..., int], cls: type) -> Callable[[int, int, int], int]:
     """``run``, taking the address of a table where it has a frame of the class ``cls``."""
-    work = _frame_type(cls, known, _expose(cls, run).digest)
+    work = _frame_type(cls, (), _expose(cls, run).digest)
     accept_address(work)
     result = _compile(run, types.int64(work, types.int64, types.int64))
     return result.entry_point  # type: ignore[no-any-return]
@@ -122,11 +132,11 @@ def compile_function(function: Callable[..., None], signature: str) -> Callable[
 
 
 def _compile(function: Callable[..., Any], signature: Any, long_loops: bool = False) -> Any:
-    dispatcher = numba.njit(function, error_model="numpy", no_cfunc_wrapper=True)
+    dispatcher = numba.njit(function, error_model="numpy", no_cfunc_wrapper=True, nogil=True)
     try:
         dispatcher._cache = Cache(function)
     except RuntimeError:
-        _say_once("found no folder to cache compiled code in: set NUMBA_CACHE_DIR to start faster")
+        _notices.say("found no folder to cache compiled code in: set NUMBA_CACHE_DIR to start faster", logging.INFO)
     with (
         global_compiler_lock,
         numba.core.event.install_listener("numba:run_pass", _Announcer()),
@@ -164,15 +174,10 @@ class _Announcer(numba.core.event.Listener):  # type: ignore[misc]
     """Tells the user why the start takes long."""
 
     def on_start(self, event: object) -> None:
-        _say_once("compiling kernels that are not cached yet; the first time, this can take half a minute")
+        _notices.say("compiling kernels that are not cached yet; the first time, this takes a while", logging.INFO)
 
     def on_end(self, event: object) -> None:
         pass
-
-
-@functools.cache
-def _say_once(message: str) -> None:
-    log.info(message)
 
 
 def _expose(frame: type, *functions: Callable[..., Any]) -> Reach:
@@ -199,7 +204,7 @@ def _frame_type(cls: type, known: Known, digest: str = "") -> FrameType:
         choose = functools.wraps(method)(lambda *_, method=method, **__: method)
         overload_method(type(frame), name, strict=False, jit_options={"forceinline": True})(choose)
     for field in frames.fields(cls).values():
-        if field.kind in ("part", "parts"):
+        if field.kind in ("part", "parts", "shared"):
             _frame_type(field.detail, known)
     return frame
 

@@ -3,12 +3,10 @@
 
 import functools
 import operator
-from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.core.typing.context import BaseContext
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import (
     NativeValue,
@@ -23,8 +21,10 @@ from numba.extending import (
 )
 from numba.np.arrayobj import make_array, populate_array
 
-from driftd.contracts.plugin import Plugin, Shape
-from driftd.jit.frames import FIELD_SIZE, FIELDS, SHAPE, Field, copy_cells, fields, prefetch
+from driftd.contracts.frames import Field, Given
+from driftd.contracts.plugin import Shape
+from driftd.contracts.vectors import copy_cells
+from driftd.jit.frames import FIELD_SIZE, FIELDS, SHAPE, fields, prefetch
 
 WORD, _DOUBLE = ir.IntType(64), ir.DoubleType()
 
@@ -99,7 +99,7 @@ def _type_of(frame: FrameType, field: Field) -> Any:
             return types.Array(types.int64, len(field.detail), "C")
         case "choice":
             return ChoiceType(field.detail)
-        case "part":
+        case "part" | "shared":
             return FrameType.of(field.detail, frame.known)
         case "parts":
             return PartsType(FrameType.of(field.detail, frame.known))
@@ -171,7 +171,7 @@ def _get(context, builder, frame_type, frame, name):
         ]
         pointer = builder.inttoptr(word, context.get_data_type(kind.dtype).as_pointer())
         return array_at(context, builder, kind, pointer, shape)
-    if name in known and not issubclass(frame_type.cls, Plugin):
+    if name in known and isinstance(getattr(frame_type.cls, name), Given):
         return context.get_constant(kind, known[name])
     match field.kind:
         case "stored" | "apart":
@@ -182,21 +182,11 @@ def _get(context, builder, frame_type, frame, name):
             return builder.icmp_signed("!=", word, WORD(0))
         case "part":
             return _pair(context, builder, kind, data, word)
+        case "shared":
+            return _pair(context, builder, kind, table_word(builder, table, at + 1), word)
         case "parts":
             return _pair(context, builder, kind, data, builder.add(table, WORD(8 * at)))
     return word
-
-
-def assignments() -> Callable[..., Any]:
-    """Stands in for `BaseContext.resolve_setattr`, which lets an array be set only to one of its own type."""
-    resolve = BaseContext.resolve_setattr
-
-    def resolve_broadcast(context, target, name, value):
-        found = resolve(context, target, name, value)
-        spreads = found and isinstance(target, FrameType) and isinstance(found.args[1], types.Array)
-        return types.none(target, types.unliteral(value)) if spreads else found
-
-    return resolve_broadcast
 
 
 def _assign(target, value):

@@ -5,8 +5,10 @@ callees, and the values of the constants they read, as this process holds them.
 """
 
 import enum
+import functools
 import hashlib
 import inspect
+import re
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -15,11 +17,22 @@ from typing import Any
 
 import numpy as np
 
+from driftd.contracts.frames import Field
 from driftd.contracts.plugin import is_kernel
-from driftd.jit.frames import Field, fields
+from driftd.jit.frames import fields
 
 _PACKAGE = Path(__file__).parents[1]
 _LIBRARIES = ("numpy", "numba")
+
+
+def code_in(file: Path) -> bytes:
+    """A source file without its docstrings and blank lines, so that editing those leaves the cache as it is."""
+    return _code_in(file, file.stat().st_mtime_ns)
+
+
+@functools.cache
+def _code_in(file: Path, changed: int) -> bytes:
+    return re.sub(rb"\s*\n", b"\n", re.sub(rb'(?ms)^ *""".*?"""', b"", file.read_bytes()))
 
 
 def kernels_of(cls: type) -> dict[str, Callable[..., Any]]:
@@ -31,17 +44,18 @@ class Reach:
 
     def __init__(self, frame: type, *functions: Callable[..., Any]) -> None:
         self.kernels: list[Callable[..., Any]] = []
+        self._docstring = ""
         self._seen: set[int] = set()
         self._files = {*_PACKAGE.glob("jit/*.py"), *_PACKAGE.glob("contracts/*.py")}
         facts = [repr(fact).encode() for fact in self._facts((Field("part", frame), functions))]
-        sources = sorted(file.read_bytes() for file in self._files if file.is_file())
+        sources = sorted(code_in(file) for file in self._files if file.is_file())
         self.digest = hashlib.sha256(b"".join(facts + sources)).hexdigest()[:12]
 
     def _facts(self, value: Any) -> Iterator[object]:
         """What tells this value from another, in a form that is the same in every process."""
         yield type(value).__name__
         match value:
-            case Field("part" | "parts", cls):
+            case Field("part" | "parts" | "shared", cls):
                 yield from self._facts((*fields(cls).items(), *kernels_of(cls).items()))
             case dict():
                 yield from self._facts(tuple(value.items()))
@@ -63,7 +77,7 @@ class Reach:
                 yield sorted(map(repr, value))
             case CodeType():
                 yield value.co_code, value.co_names
-                yield from self._facts(value.co_consts)
+                yield from self._facts([c for c in value.co_consts if c is not self._docstring])
             case ModuleType():
                 yield value.__name__
             case _ if callable(value):
@@ -88,6 +102,7 @@ class Reach:
                 if isinstance(held, ModuleType) and _package(held.__name__) not in _LIBRARIES:
                     members = (getattr(held, name) for name in names if hasattr(held, name))
                     read += [m for m in members if not isinstance(m, ModuleType) or id(m) not in map(id, read)]
+            self._docstring = value.__doc__ or ""
             yield from self._facts((value.__code__, value.__defaults__, value.__kwdefaults__, *read))
 
 

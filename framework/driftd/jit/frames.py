@@ -11,11 +11,12 @@ import math
 import struct
 import typing
 from collections.abc import Mapping, Sequence
-from typing import Any, Generic, Literal, NamedTuple, TypeVar, cast
+from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from driftd.contracts.frames import Field, Given
 from driftd.contracts.options import option_types
 from driftd.contracts.plugin import Array, Duration, Plugin, Shape, Stored, declared
 
@@ -26,59 +27,12 @@ RAISED, METHODS, SHAPE, FIELDS, FIELD_SIZE = 0, 1, 4, 7, 5
 LINE = 8
 """The cells in a cache line."""
 
-_T = TypeVar("_T")
-
-
-class Field(NamedTuple):
-    """What compiled code must know of one attribute of a frame. State that is not in the row is "apart"."""
-
-    kind: Literal["stored", "apart", "floats", "ints", "float", "int", "bool", "choice", "parts", "part"]
-    detail: Any = None
-    """The names of an array's dimensions, the words of a choice, or the class of a part."""
-    single: bool = False
-    """True for an array of float32."""
-
-
-class Given(Generic[_T]):
-    """Declare a field of an engine frame that lives outside the row: a setting, buffer or part."""
-
-    def __init__(self, field: Field) -> None:
-        self.field = field
-
-    if typing.TYPE_CHECKING:
-
-        def __get__(self, holder: object, owner: type) -> _T: ...
-
-
-def floats(*dimensions: str) -> Given[Array]:
-    return Given(Field("floats", dimensions))
-
-
-def ints(*dimensions: str) -> Given[NDArray[np.int64]]:
-    return Given(Field("ints", dimensions))
-
-
-def whole_row() -> Given[Array]:
-    return Given(Field("stored", ("cells",)))
-
-
-def number(kind: type[_T]) -> Given[_T]:
-    return Given(_option_field(kind) or Field("float"))
-
-
-def part(cls: type[_T]) -> Given[_T]:
-    return Given(Field("part", cls))
-
-
-def parts(cls: type[_T]) -> Given[Sequence[_T]]:
-    return Given(Field("parts", cls))
-
 
 @functools.cache
 def fields(cls: type) -> dict[str, Field]:
     """The fields that compiled code can reach, in the order of the table."""
     found = {
-        name: Field("stored" if state.scope == "key" else "apart", state.dimensions, state.single)
+        name: Field("stored" if state.scope in ("key", "operation") else "apart", state.dimensions, state.single)
         for name, state in declared(cls, Stored).items()
     }
     found |= {name: given.field for name, given in declared(cls, Given).items()}
@@ -93,11 +47,6 @@ def _option_field(kind: Any) -> Field | None:
     if typing.get_origin(kind) is tuple:
         return Field("floats", ("numbers",))
     return {int: Field("int"), bool: Field("bool"), float: Field("float"), Duration: Field("float")}.get(kind)
-
-
-def copy_cells(target: Array, source: Array) -> None:
-    """``target[...] = source`` for arrays of one shape, which compiled code does as a block."""
-    target[...] = source
 
 
 def prefetch(row: Array, cell: int) -> None:
@@ -132,8 +81,17 @@ def aligned_zeros(size: int) -> Array:
 class PlacedFrame:
     """A frame with its stored arrays placed in a row from ``start`` on, and the table that says so."""
 
-    def __init__(self, frame: Any, shape: Shape, start: int = 0, addresses: Sequence[int] = ()) -> None:
+    def __init__(
+        self,
+        frame: Any,
+        shape: Shape,
+        start: int = 0,
+        addresses: Sequence[int] = (),
+        sizes: Mapping[str, int] | None = None,
+    ) -> None:
+        """``sizes`` are those of the dimensions that are not in ``shape``, and that the frame does not have itself."""
         self.frame, self.start, self.end = copy.copy(frame), start, start
+        vars(self.frame).update(sizes or {})
         self.places: dict[str, Place] = {}
         self.shape = shape
         self._apart: dict[str, Array] = {}
@@ -145,32 +103,29 @@ class PlacedFrame:
         self.table = np.zeros(FIELDS + FIELD_SIZE * len(self._fields), np.int64)
         self.table[METHODS : METHODS + len(addresses)] = addresses
         self.table[SHAPE:FIELDS] = shape
+        self.address: int = self.table.ctypes.data
         for name, state in declared(type(frame), Stored).items():
             if state.scope == "key":
-                place = self.places[name] = Place(self.end, state.shape(frame, shape), state.single)
+                place = self.places[name] = Place(self.end, state.shape(self.frame, shape), state.single)
                 self._write(name, place.offset, *place.shape)
                 self.end = place.end
             elif state.scope == "scratch":
-                place = Place(0, state.shape(frame, shape), state.single)
+                place = Place(0, state.shape(self.frame, shape), state.single)
                 self.give(**{name: place.view(aligned_zeros(place.end))})
         if isinstance(frame, Plugin):
             self.give(**{name: getattr(frame, name) for name in option_types(type(frame)) if name in self._fields})
 
-    @property
-    def address(self) -> int:
-        return self.table.ctypes.data
-
     def clone(self) -> "PlacedFrame":
         twin = copy.copy(self)
         twin.frame, twin.table, twin._alive = copy.copy(self.frame), self.table.copy(), dict(self._alive)
-        twin._parts = dict(self._parts)
+        twin._parts, twin.address = dict(self._parts), twin.table.ctypes.data
         return twin
 
     def give(self, **values: Any) -> None:
         """Set fields that live outside the row. Arrays are used in place, not copied."""
         for name, value in values.items():
             kind, detail, _ = self._fields[name]
-            if kind == "part":
+            if kind in ("part", "shared"):
                 self._parts[name] = value
                 self._write(name, value.address)
                 continue
@@ -195,6 +150,13 @@ class PlacedFrame:
                 self._write(name, detail.index(value) if kind == "choice" else value)
             setattr(self.frame, name, value)
 
+    def share(self, row: Array) -> None:
+        """Say in which row its shared parts lie."""
+        self._alive["shared row"] = row
+        for name, held in self._parts.items():
+            if self._fields[name].kind == "shared" and isinstance(held, PlacedFrame):
+                self._write(name, held.address, row.ctypes.data)
+
     def point(self, name: str, array: NDArray[Any]) -> None:
         """Aim a field at an array. For parts, each row is a data address and a table address."""
         self._alive[name] = array
@@ -203,14 +165,29 @@ class PlacedFrame:
     def _write(self, name: str, *entry: int) -> None:
         self.table[self._at[name] : self._at[name] + len(entry)] = entry
 
-    def arrays(self, row: Array) -> Mapping[str, Array]:
-        return {name: place.view(row) for name, place in self.places.items()}
-
-    def bind(self, row: Array, parts: bool = True) -> Any:
-        """The frame as interpreted code sees it, with its parts or without."""
-        bound = copy.copy(self.frame)
-        bound._arrays = {**self.arrays(row), **self._apart}
-        vars(bound).update({name: place.view(row) for name, place in self._rows.items()})
-        for name, held in self._parts.items() if parts else ():
-            setattr(bound, name, [placed.bind(row) for placed in held] if isinstance(held, list) else held.bind(row))
+    def bind(self, row: Array) -> Any:
+        """The frame as interpreted code sees it."""
+        bound = object.__new__(type(self.frame))
+        vars(bound).update(vars(self.frame), _arrays=_Attributes(self, row))
         return bound
+
+
+class _Attributes(dict[str, Any]):
+    """The arrays and the parts of a bound frame. Each is made when it is first asked for."""
+
+    def __init__(self, placed: PlacedFrame, row: Array) -> None:
+        self._placed, self._row = placed, row
+
+    def __missing__(self, name: str) -> Any:
+        placed = self._placed
+        found: Any
+        if place := placed.places.get(name) or placed._rows.get(name):
+            found = place.view(self._row)
+        elif name in placed._apart:
+            return placed._apart[name]
+        elif isinstance(held := placed._parts[name], list):
+            found = [part.bind(self._row) for part in held]
+        else:
+            found = held.bind(placed._alive["shared row"] if placed._fields[name].kind == "shared" else self._row)  # type: ignore[arg-type]
+        self[name] = found
+        return found

@@ -68,12 +68,12 @@ def of_partitions(worker: Worker, lag: Callable[[int], int]) -> Iterable[Metric]
         "partition",
         (((n,), c["over_limit"]) for n, c in counts),
     )
-    stacks = [(number, stack) for number, state in held if (stack := state.partition.main.engine.stack)]
+    faults = [(number, state.partition.main.engine.faults) for number, state in held]
     yield counter(
         "predictor_faults",
         "Errors and NaN answers of each predictor.",
         "partition predictor",
-        (((n, part.id), s.faults.get(part.id, 0)) for n, s in stacks for part in worker.config.model.parts.predictors),
+        (((n, part.id), own.get(part.id, 0)) for n, own in faults for part in worker.config.model.parts.predictors),
     )
     unit = "seconds" if worker.config.settings.time else "records"
     delay = SummaryMetricFamily(

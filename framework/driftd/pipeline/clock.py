@@ -109,4 +109,4 @@ class Clock(msgspec.Struct):
         if self.count < _RUN:  # the quartiles say nothing yet
             return of_two, math.inf
         proposed = np.fmax(np.where(agreed <= median + reach, agreed, np.nan), median)
-        return proposed, median + np.maximum(reach, _REACH * stride) if self.count >= 2 * _REVIEW_EVERY else math.inf
+        return proposed, median + np.maximum(reach, _REACH * stride) if self.count >= 4 * _RUN else math.inf

@@ -1,6 +1,7 @@
 """From settings to the plugins and compiled models that every partition shares."""
 
 import itertools
+from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -8,8 +9,9 @@ from driftd.contracts.evaluation import Evaluator, FieldMonitor, Metric, Monitor
 from driftd.contracts.options import identify, spell
 from driftd.contracts.plugin import overridden
 from driftd.contracts.stacking import ObjectPredictor
-from driftd.engine.field_rows import CompiledFieldMonitor
-from driftd.engine.model import CompiledModel, Job
+from driftd.contracts.stages import Setup, Stage
+from driftd.engine.fields import CompiledFieldMonitor
+from driftd.engine.model import CompiledModel
 from driftd.errors import UsageError
 from driftd.notices import Notices
 from driftd.pipeline.classes import is_positive
@@ -40,8 +42,7 @@ class Config:
         self.model = wire_model(settings, self.registry)
         evaluators = self._evaluators() if evaluate else []
         self.metrics = {spell(e): e for _, e in evaluators if isinstance(e, Metric)}
-        self._monitors = {id_: e for id_, e in evaluators if isinstance(e, Monitor)}
-        self.monitors = list(self._monitors.values())
+        self.monitors = [e for _, e in evaluators if isinstance(e, Monitor)]
         self._field_monitors = {id_: e for id_, e in evaluators if isinstance(e, FieldMonitor)}
         validators = [e for _, e in evaluators if isinstance(e, Validator)]
         if len(validators) > 1 or len(self.monitors) > _MAX_MONITORS:
@@ -51,12 +52,12 @@ class Config:
     @cached_property
     def compiled(self) -> CompiledModel:
         """Compiled on first use, so that every mistake in the options is reported before that wait."""
-        return self._compile(self._monitors, compare=bool(self.metrics))
+        return self._compile(self.monitors, self.model.stages, compare=bool(self.metrics))
 
     @cached_property
     def compiled_copy(self) -> CompiledModel:
         """The model as a validator trains it."""
-        return self._compile({}, compare=False)
+        return self._compile([], [], compare=False)
 
     @cached_property
     def compiled_field_monitors(self) -> dict[str, CompiledFieldMonitor]:
@@ -67,12 +68,12 @@ class Config:
     @cached_property
     def compiled_forecast(self) -> CompiledModel:
         """The model as a horizon trains it. It has intervals even where nothing is evaluated."""
-        quiet = {id_: e for id_, e in self._evaluators() if isinstance(e, Monitor) and not e.alarms}
-        return self._compile(quiet, compare=False, is_forecast=True)
+        quiet = [e for _, e in self._evaluators() if isinstance(e, Monitor) and not e.alarms]
+        return self._compile(quiet, [], compare=False, is_forecast=True)
 
     def check_lasting_state(self) -> None:
         """Call it before any state is stored that outlives the process, and before any is read."""
-        pickled = [p for p in self.model.predictors if isinstance(p, ObjectPredictor) and p.pickles]
+        pickled = [p for *_, p in self.model.predictors if isinstance(p, ObjectPredictor) and p.pickles]
         if pickled and not self.settings.allow_pickle:
             raise UsageError(
                 f"{self.registry.blame(type(pickled[0]))} saves its state as a pickle, and reading that back runs "
@@ -110,30 +111,34 @@ class Config:
         # The named ones come last, so that they replace the defaults wherever `default` stands.
         pairs = sorted(zip(made, spellings, strict=True), key=lambda pair: pair[1] in given)
         by_class: dict[type, Any] = dict.fromkeys(cls for cls in map(type, made) if cls not in unwanted)
-        by_class |= {
-            type(plugin): (identify(plugin, spelling), plugin)
-            for plugin, spelling in pairs
-            if type(plugin) not in unwanted
-        }
+        by_class |= {type(plugin): (identify(plugin), plugin) for plugin, _ in pairs if type(plugin) not in unwanted}
         return list(by_class.values())
 
-    def _compile(self, monitors: dict[str, Monitor], compare: bool, is_forecast: bool = False) -> CompiledModel:
-        settings = self.settings
-        job = Job(
+    def _compile(
+        self, monitors: Sequence[Monitor], stages: Sequence[Stage], compare: bool, is_forecast: bool = False
+    ) -> CompiledModel:
+        settings, model = self.settings, self.model
+        setup = Setup(
+            **{name: getattr(model, name) for name in model._fields if name in Setup._fields},
+            monitors=monitors,
             targets=len(settings.target),
             classify=settings.classify,
             raw=settings.raw,
             timed=bool(settings.time),
             weighted=bool(settings.weight),
             mixed_leads=bool(settings.time and settings.id) and not is_forecast,
+            compares=compare,
+            expiry=self.expiry,
+            may_unpickle=settings.allow_pickle,
             bounds=settings.limits,
             baseline=None if is_forecast else settings.baseline,
             is_positive=partial(is_positive, settings),
-            may_unpickle=settings.allow_pickle,
+            blame=self.registry.blame,
+            warn=lambda message, identity: self.notices.say(message, identity=identity),
         )
-        return CompiledModel(
-            self.model, monitors, job, compare=compare, interpret=settings.interpret, blame=self.registry.blame
-        )
+        offers = sorted(self.registry.offers, key=lambda offer: offer.package != "driftd")
+        defaults = [offer.plugin() for offer in offers if offer.kind == "stage" and offer.plugin.default]
+        return CompiledModel([*defaults, *stages], setup, model.parts, interpret=settings.interpret)
 
 
 def _check_distinct(named: list[Evaluator]) -> None:

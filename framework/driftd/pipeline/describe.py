@@ -5,9 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftd.contracts.learning import Span
 from driftd.contracts.plugin import Array
-from driftd.engine.key import END_FAMILY, FIRST_FAMILY
 from driftd.pipeline.trainer import Trainer
 from driftd.records.values import as_text
 
@@ -33,50 +31,24 @@ class Description(NamedTuple):
     """The weights of the first guess and of each predictor, by its id; empty if the model has no predictor."""
     error: float
     """The recent mean absolute error or, for classes, Brier score."""
+    cycles: list[float]
+    """Those by which the key looks back."""
 
 
 def describe(trainer: Trainer, name: str) -> Description:
     """Describe the key called ``name``."""
-    engine, schema = trainer.engine, trainer.schema
-    own, key = engine.view(name)
-    pace = float(key.clock.pace) or 1.0
-    theta, weights = key.tracks.theta[:-1], key.ensemble.weights.copy()
-    moved = theta.copy()
-    with np.errstate(all="ignore"):
-        for track in np.flatnonzero(weights > 1e-3):  # the others are not worth interpreting
-            first, end = key.tracks.wiring[track, FIRST_FAMILY], key.tracks.wiring[track, END_FAMILY]
-            for family in key.tracks.families[first:end]:
-                try:
-                    family.move(moved[track], Span(key.clock.time, key.clock.time + pace, pace, pace))
-                except Exception:  # compiled, math.exp overflows to infinity and so on; here it raises
-                    moved[track] = np.nan
-        parameters, drift = (np.tensordot(weights, np.nan_to_num(part), 1) for part in (theta, moved - theta))
-        standard = np.column_stack([drift @ key.features.scaler.center, (drift * key.features.scaler.scale)[:, 1:]])
-        speed = np.linalg.norm(standard / np.where(key.labels.scaler.scale > 0, key.labels.scaler.scale, 1.0)[:, None])
-    names = [schema.name(feature) for feature in own.features]
-    used = np.array([True, *map(schema.is_used, own.features)])
-    names = list(compress(names, used[1:]))
-    classes = [as_text(schema.classes[code]) for code in own.classes]
+    found, schema, settings = trainer.engine.describe(name), trainer.schema, trainer.config.settings
+    used = np.array([True, *map(schema.is_used, found["features"])])
+    names = compress(map(schema.name, found["features"]), used[1:])
+    classes = [as_text(schema.classes[code]) for code in found["classes"]]
     return Description(
-        labels=int(key.clock.labels),
-        outputs=classes if engine.model.classify else list(trainer.config.settings.target),
+        outputs=classes if settings.classify else list(settings.target),
         features=["(intercept)", *(field if value is None else f"{field}={value}" for field, value in names)],
-        parameters=parameters[:, used],
-        drift=drift[:, used],
-        scales=np.concatenate([[1.0], key.features.scaler.scale[1:]])[used],
-        pace=pace,
-        speed=float(speed),
-        weights=weights,
-        final_mix=_final_mix(trainer, name, key.clock.labels),
-        error=float(key.tracks.running_loss[-1] if engine.model.classify else key.labels.noise.mean()),
+        **{subject: found[subject][..., used] for subject in ("parameters", "drift", "scales")},
+        **{subject: found[subject] for subject in ("labels", "pace", "speed", "weights", "error")},
+        final_mix=found.get("final mix", {}),
+        cycles=found.get("cycles", []),
     )
-
-
-def _final_mix(trainer: Trainer, name: str, labels: float) -> dict[str, float]:
-    if not (stack := trainer.engine.stack):
-        return {}
-    experts = ["first guess", *(part.id for part in trainer.config.model.parts.predictors)]
-    return dict(zip(experts, stack.weights(trainer.engine.slots[name], labels).tolist(), strict=True))
 
 
 def weights_by_family(trainer: Trainer, weights: Array) -> dict[str, float]:

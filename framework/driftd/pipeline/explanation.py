@@ -2,41 +2,42 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-import numpy as np
-
 from driftd.contracts.plugin import Array
-from driftd.engine.explaining import ADDED, FIELDS, OUTPUT, TYPICAL
 from driftd.pipeline.partition import Partition
 
 _TYPICAL, _PREDICTORS, _REMAINDER = "(typical)", "(predictors)", "(remainder)"
 
 
-def explanation(partition: Partition, accounts: Array, prediction: Array, probabilities: Array) -> Any:
-    """Explain one record: a dict, a list of them for several targets, or None if nothing was predicted.
+def explanations(partition: Partition, values: Mapping[str, Array]) -> Iterator[Any]:
+    """For each record: a dict, a list of them for several targets, or None if nothing was predicted.
 
     For classes, what is explained is the probability of the predicted class.
     """
-    said = prediction.tolist()
-    if math.isnan(said[0]):
-        return None
-    if partition.config.settings.classify:
-        return _of_output(partition, accounts, int(said[0]), float(probabilities[int(said[0])]))
-    found = [_of_output(partition, accounts, target, value) for target, value in enumerate(said)]
-    return found if len(found) > 1 else found[0]
+    for row, said in enumerate(values["prediction"].tolist()):
+        if math.isnan(said[0]):
+            yield None
+        elif partition.config.settings.classify:
+            yield _of_output(partition, values, row, int(said[0]), float(values["probabilities"][row, int(said[0])]))
+        else:
+            found = [_of_output(partition, values, row, target, value) for target, value in enumerate(said)]
+            yield found if len(found) > 1 else found[0]
 
 
-def _of_output(partition: Partition, accounts: Array, output: int, value: float) -> dict[str, float]:
-    account = accounts[np.argmax(accounts[:, OUTPUT] == output)].tolist()
+def _of_output(
+    partition: Partition, values: Mapping[str, Array], row: int, output: int, value: float
+) -> dict[str, float]:
+    account = row, (values["explained"][row] == output).argmax()
     shares: defaultdict[str, float] = defaultdict(float)
-    for column, share in zip(partition.schema.columns, account[FIELDS:], strict=False):
+    for column, share in zip(partition.schema.columns, values["shares"][account].tolist(), strict=False):
         if share:
             shares[column.name] += share  # a field that has changed its kind has two columns
     fields = sorted(shares.items(), key=lambda pair: (-abs(pair[1]), pair[0]))
-    parts = [*fields[: partition.config.settings.explain], (_TYPICAL, account[TYPICAL])]
-    if partition.main.engine.stack:
-        parts.append((_PREDICTORS, account[ADDED]))
+    parts = [*fields[: partition.config.settings.explain], (_TYPICAL, float(values["typical"][account]))]
+    if "added" in values:
+        parts.append((_PREDICTORS, float(values["added"][account])))
     parts.append((_REMAINDER, value - math.fsum(share for _, share in parts)))
     found: dict[str, float] = {}
     for name, share in parts:  # a field may itself be called "(remainder)"

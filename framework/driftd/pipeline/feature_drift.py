@@ -10,8 +10,7 @@ import numpy as np
 
 from driftd.contracts.evaluation import Change
 from driftd.contracts.plugin import Array
-from driftd.engine.field_rows import CompiledFieldMonitor, FieldRows
-from driftd.engine.work import PREDICTION
+from driftd.engine.fields import CompiledFieldMonitor, FieldRows
 from driftd.pipeline.config import Config
 from driftd.pipeline.trainer import Results
 from driftd.records.batch import Batch
@@ -68,9 +67,9 @@ class FeatureDrift:
         outputs, chosen = len(self._outputs), rows if len(rows) < len(batch.values) else slice(None)
         given = batch.values[chosen, :MOST_FIELDS]
         values = self.seen = np.full((len(rows), len(self.fields)), np.nan)
-        values[:, :outputs], values[:, outputs : outputs + given.shape[1]] = results.answers[:, PREDICTION], given
+        values[:, :outputs], values[:, outputs : outputs + given.shape[1]] = results.values["prediction"], given
         if self._config.settings.classify:
-            values[:, 1] = np.fmax.reduce(results.probabilities, axis=1, initial=np.nan)
+            values[:, 1] = np.fmax.reduce(results.values["probabilities"], axis=1, initial=np.nan)
         times = stamps[chosen] if self._config.settings.time else np.full(len(rows), np.nan)
         for monitor in self.monitors.values():
             for at, column, change in monitor.run(values, times):
@@ -109,7 +108,7 @@ class FeatureDrift:
         self._grow(len(self._schema.columns))
         for id_, monitor in self.monitors.items():
             for column, row in tables.get(_table(id_, monitor.compiled), {}).items():
-                if row.shape == monitor.compiled.fresh.shape:
+                if row.shape == monitor.fresh.shape:
                     monitor.restore(int(column), row)
 
     def _grow(self, width: int) -> None:

@@ -10,10 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from driftd.contracts.plugin import Array
+from driftd.contracts.stages import LEARN, MUTE, PREDICT
 from driftd.engine.engine import Operations
-from driftd.engine.tickets import Tickets
-from driftd.engine.timeline import OLD_PACES
-from driftd.engine.work import LEARN, MUTE, PREDICT
+from driftd.engine.state.values import Values
 from driftd.pipeline import past_labels
 from driftd.pipeline.config import Config
 from driftd.pipeline.join import MOST_HELD, Schedule
@@ -24,6 +23,8 @@ from driftd.settings import Horizon
 
 _MOST_PAST = 2048
 """The most labels of a key that are kept for the seasonal naive rule."""
+_OUT_OF_ORDER = 64.0
+"""A label may come so many of its key's usual gaps out of order."""
 _IN_VAIN = 50
 """When so many forecasts have expired and none has been scored, the user hears of it."""
 
@@ -75,7 +76,7 @@ class ForecastJoin:
     in UTC. Its label is that of the seasonal naive rule.
     """
 
-    def __init__(self, config: Config, tickets: Tickets, horizon: Horizon) -> None:
+    def __init__(self, config: Config, tickets: Values, horizon: Horizon) -> None:
         self.ledger = Ledger()
         self.counts: Counter[str] = Counter()
         self._config, self._tickets, self._horizon = config, tickets, horizon
@@ -103,7 +104,7 @@ class ForecastJoin:
         queue, past = self._by_key[Role.HELD][key], self._by_key[Role.LEARNED].get(key)
         ahead = [made for made in queue if not past or made.stamp > self._due(past[-1].stamp, past[-1].offset)]
         last = max(ahead or queue, key=attrgetter("number"))
-        reach = max(self._horizon.length, OLD_PACES * past_labels.usual_gap(past or ()))
+        reach = max(self._horizon.length, _OUT_OF_ORDER * past_labels.usual_gap(past or ()))
         return queue[bisect.bisect_right(queue, last.stamp + reach, key=stamp_of) - 1]
 
     def needed_for(self, keys: Iterable[str]) -> list[Entry]:
@@ -157,7 +158,7 @@ class ForecastJoin:
     def _forecast(self, event: Event) -> Entry:
         made = self.target(event.time, event.offset)
         made.draw = self.ledger.samples["held"].draw()
-        made.key, made.ticket, made.arrived = event.key, self._tickets.take(), event.stamp
+        made.key, made.ticket, made.arrived = event.key, self._tickets.take_ticket(), event.stamp
         if past := self._by_key[Role.LEARNED].get(event.key):
             gap = past_labels.usual_gap(past)
             made.label = past_labels.seasonal_naive(past, self.local_time(made), self._season(gap), gap).label
@@ -175,7 +176,7 @@ class ForecastJoin:
             self.counts["matched"] += 1
             self.ledger.samples["held"].note_wait(self.ledger.issued - made.number, self._most)
         # Labels may be out of order, so a forecast outlasts its time. A wrong clock does not end it.
-        passed = min(due, event.stamp) - OLD_PACES * gap if len(past) > 1 else -math.inf
+        passed = min(due, event.stamp) - _OUT_OF_ORDER * gap if len(past) > 1 else -math.inf
         while queue and queue[0].stamp < passed:
             self._expire(queue[0])
         if made:
@@ -187,7 +188,7 @@ class ForecastJoin:
         label = Entry(Role.LEARNED, None, event.time, event.key, event.label, arrived=event.stamp, offset=event.offset)
         past = self._keep(label)
         gap = past_labels.usual_gap(past)
-        while gap and past[-1].stamp - event.time > OLD_PACES * gap:  # a wild date, or time has gone back for good
+        while gap and past[-1].stamp - event.time > _OUT_OF_ORDER * gap:  # a wild date, or time has gone back for good
             self._remove(past[-1])
         while len(past) > past_labels.FEWEST and past[0] is not label:
             if len(past) <= _MOST_PAST and past[-2].stamp - past[1].stamp <= self._season(gap):

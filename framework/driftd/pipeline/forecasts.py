@@ -11,7 +11,7 @@ import numpy as np
 
 from driftd.contracts.evaluation import Metric, Scored
 from driftd.contracts.plugin import Array
-from driftd.engine import timeline, work
+from driftd.contracts.stages import LEARN, PREDICT, Verdict
 from driftd.pipeline.config import Config
 from driftd.pipeline.forecast_join import Event, ForecastJoin
 from driftd.pipeline.ledger import Entry
@@ -53,7 +53,7 @@ class Forecaster:
         metrics = {"forecasts": ForecastErrors()}
         self.trainer = Trainer(config, config.compiled_forecast, schema, config.settings.eval_window, cold, metrics)
         self._zone = config.settings.zone
-        self._join = ForecastJoin(config, self.trainer.engine.tickets, horizon)
+        self._join = ForecastJoin(config, self.trainer.engine.values, horizon)
         self.trainer.use(self._join)
 
     def process(self, batch: Batch, stamps: Array, events: list[Event]) -> list[dict[str, Any]]:
@@ -62,40 +62,42 @@ class Forecaster:
             return []
         plan = self._join.plan(events)
         kinds, values = np.array(plan.schedule.operations.kinds), batch.values[plan.sources]
-        values[kinds != work.PREDICT] = np.nan  # what was known a horizon before such a label is lost
+        values[kinds != PREDICT] = np.nan  # what was known a horizon before such a label is lost
         results = self.trainer.run(Batch(values, batch.labels[:0], plan.times), stamps[plan.sources], plan.schedule)
-        answers = results.answers[kinds[results.rows] == work.PREDICT]
-        return list(map(self._as_output, plan.forecasts, answers.tolist()))
+        return self._as_outputs(plan.forecasts, results.values.rows(np.flatnonzero(kinds[results.rows] == PREDICT)))
 
     def peek(self, batch: Batch, stamps: Array, times: Array) -> list[dict[str, Any]]:
         """A forecast for each record, of which nothing is kept. ``times`` are on the clocks of their keys."""
         offsets = [0] * len(times) if batch.offsets is None else batch.offsets.astype(int).tolist()
         targets = list(map(self._join.target, times.tolist(), offsets))
         due = np.array(list(map(self._join.local_time, targets)))
-        answers = self.trainer.peek(Batch(batch.values, batch.labels, due, batch.keys), stamps).answers
-        return list(map(self._as_output, targets, answers.tolist()))
+        values = self.trainer.peek(Batch(batch.values, batch.labels, due, batch.keys), stamps).values
+        return self._as_outputs(targets, values)
 
     def copy_from(self, source: "Forecaster", keys: Collection[str]) -> None:
         """Become a copy of some of another's keys, as far as their next forecasts go."""
-        self._join = ForecastJoin(self.trainer.config, self.trainer.engine.tickets, self.horizon)
+        self._join = ForecastJoin(self.trainer.config, self.trainer.engine.values, self.horizon)
         self._join.restore(self.trainer.copy_from(source.trainer, keys, source._join.needed_for(keys)))
         self._join.ledger.issued = source._join.ledger.issued
         self.trainer.use(self._join)
 
     def latest(self, keys: Sequence[str] | None = None) -> dict[str, dict[str, Any]]:
         """By key, the forecast from its latest record."""
-        tickets = self.trainer.engine.tickets
-        return {
-            key: self._as_output(made, tickets.answer(made.ticket).tolist())
-            for key, made in self._join.latest(keys).items()
-        }
+        latest = self._join.latest(keys)
+        values = self.trainer.engine.values.kept_values([made.ticket for made in latest.values()])
+        return dict(zip(latest, self._as_outputs(list(latest.values()), values), strict=True))
+
+    def _as_outputs(self, made: Sequence[Entry], values: Mapping[str, Array]) -> list[dict[str, Any]]:
+        missing = np.full(values["prediction"].shape, np.nan)
+        answers = np.stack([values.get(name, missing) for name in ("prediction", "lower", "upper")], axis=1)
+        return list(map(self._as_output, made, answers.tolist()))
 
     def _as_output(self, made: Entry, answer: list[list[float]]) -> dict[str, Any]:
         time = self._join.local_time(made)
         zone = self._zone if self.horizon.is_local else None
         when = iso_time(time, made.offset, zone) if self._settings.time else int(time)
-        prediction = answer[work.PREDICTION]
-        intervals = list(map(list, zip(*answer[work.LOWER : work.UPPER + 1], strict=True)))
+        prediction, *bounds = answer
+        intervals = list(map(list, zip(*bounds, strict=True)))
         several = slice(None) if len(prediction) > 1 else 0
         return {
             "horizon": self.horizon.name,
@@ -109,17 +111,20 @@ def events_of(results: Results, stamps: Array) -> list[Event]:
     """What the main model has just done."""
     operations, outputs = results.schedule.operations, results.outputs
     kinds = np.asarray(operations.kinds, np.int8)
-    is_news = (kinds & work.LEARN != 0) & (outputs.alarms >= 0) & (outputs.verdicts == timeline.NEWS)
+    is_news = (kinds & LEARN != 0) & (outputs.values["dropped"] == 0) & (outputs.values["verdict"] == Verdict.NEWS)
     is_news &= np.asarray(operations.repeats, bool)
     offsets = results.schedule.offsets
     columns = (
         operations.keys if len(operations.keys) == len(kinds) else [""] * len(kinds),
-        outputs.times.tolist(),
+        outputs.values["moment"].tolist(),
         [0] * len(kinds) if offsets is None else map(int, offsets),
         outputs.rows.tolist(),
         stamps[outputs.rows].tolist(),
-        (kinds & work.PREDICT != 0).tolist(),
-        [label if news else None for label, news in zip(outputs.labels.tolist(), is_news.tolist(), strict=True)],
+        (kinds & PREDICT != 0).tolist(),
+        [
+            label if news else None
+            for label, news in zip(outputs.values["label"].tolist(), is_news.tolist(), strict=True)
+        ],
         [1.0] * len(kinds) if operations.weights is None else list(operations.weights),
     )
     return [event for event in map(Event, *columns) if event.is_predicted or event.label]

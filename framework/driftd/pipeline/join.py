@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from driftd.contracts.plugin import Array
+from driftd.contracts.stages import LEARN, PREDICT
 from driftd.engine.engine import Operations
-from driftd.engine.tickets import Tickets
-from driftd.engine.work import LEARN, PREDICT
+from driftd.engine.state.values import Values
 from driftd.errors import UsageError
 from driftd.pipeline.clock import Readings
 from driftd.pipeline.config import Config
@@ -64,7 +64,7 @@ class Schedule(NamedTuple):
 class Join:
     """Holds records until their labels come or fall due."""
 
-    def __init__(self, config: Config, tickets: Tickets, default: list[float] | None) -> None:
+    def __init__(self, config: Config, tickets: Values, default: list[float] | None) -> None:
         """``default`` is the label of a record that gets none."""
         self._default = default
         self.ledger = Ledger()
@@ -189,7 +189,7 @@ class Join:
             self._count_expired(is_for_room=True)
             waits, record.label = False, None
         elif waits and not unlearned:
-            record.ticket = self._tickets.take()
+            record.ticket = self._tickets.take_ticket()
         self._operate(PREDICT | (LEARN if record.label and not record.ticket else 0), row, record)
 
         if waits and not record.id:

@@ -2,22 +2,36 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import repeat
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
 
 from driftd.contracts.plugin import Array
-from driftd.engine.work import LOWER, PREDICTION, UPPER
-from driftd.pipeline.explanation import explanation
+from driftd.pipeline.explanation import explanations
 from driftd.pipeline.partition import Partition
 from driftd.pipeline.trainer import Results
 from driftd.records.batch import Batch
 from driftd.records.values import as_text
 
 _encoder = msgspec.json.Encoder(enc_hook=as_text)
+
+
+def _described(kind: Any, description: str) -> Any:
+    return Annotated[kind, msgspec.Meta(description=description)]
+
+
+FIELDS = {
+    "prediction": _described(Any, "A number, a list for several targets, or a class. Null before any label."),
+    "interval": _described(list, "The lower and upper bound, or such a pair for each target."),
+    "probabilities": dict[str, float],
+    "explanation": _described(Any, "With --explain: named numbers that add up to the prediction."),
+    **{name: _described(Any, f"The record's {name}, as it was given.") for name in ("key", "id", "time")},
+    "forecasts": _described(list[dict[str, Any]], "For each horizon: its time, prediction and interval."),
+}
+"""The types of the fields that every model may give. Stages can add others."""
 
 
 def encode(
@@ -31,20 +45,9 @@ def encode(
 
     For a topic, ``offsets`` are those of the predicted records. If partitions are merged, ``sources`` gives each one's.
     """
-    settings, answers = partition.config.settings, results.answers
-    columns: dict[str, Any] = {}
-    if settings.classify:
-        classes, names = partition.schema.classes, list(partition.schema.class_codes)
-        codes = answers[:, PREDICTION, 0].tolist()
-        columns["prediction"] = [None if math.isnan(code) else classes[int(code)] for code in codes]
-        columns["probabilities"] = _probabilities(names, results.probabilities)
-    else:
-        several = slice(None) if len(settings.target) > 1 else 0
-        columns["prediction"] = _without_nan(answers[:, PREDICTION, several].tolist(), answers[:, PREDICTION], None)
-        columns["interval"] = _intervals(answers[:, LOWER], answers[:, UPPER])
-    if results.accounts is not None:
-        explained = zip(results.accounts, answers[:, PREDICTION], results.probabilities, strict=True)
-        columns["explanation"] = [explanation(partition, *row) or msgspec.UNSET for row in explained]
+    settings, columns = partition.config.settings, answers(partition, results.values)
+    if settings.explain:
+        columns["explanation"] = [found or msgspec.UNSET for found in explanations(partition, results.values)]
     for role, field in ("key", settings.key), ("id", settings.id), ("time", settings.time):
         if field:
             cells = batch.cells(field)
@@ -55,7 +58,38 @@ def encode(
         columns["forecasts"] = list(zip(*results.forecasts, strict=True))
     if offsets is not None:
         columns |= {"partition": sources or repeat(partition.number), "offset": offsets}
-    return _encoder.encode_lines(map(_line(tuple(columns)), *columns.values()))
+    return lines(columns)
+
+
+def lines(columns: Mapping[str, Any]) -> bytes:
+    return _encoder.encode_lines(map(line_type(tuple(columns)), *columns.values()))
+
+
+def answers(partition: Partition, values: Mapping[str, Array]) -> dict[str, Any]:
+    """What the stages say, by the names of its fields, each with a list. What a record lacks is UNSET."""
+    prediction, columns = values["prediction"], dict[str, Any]()
+    several = slice(None) if prediction.shape[1] > 1 else 0
+    if partition.config.settings.classify:
+        classes, names = partition.schema.classes, list(partition.schema.class_codes)
+        columns["prediction"] = [None if math.isnan(code) else classes[int(code)] for code in prediction[:, 0].tolist()]
+        columns["probabilities"] = _probabilities(names, values["probabilities"])
+    else:
+        columns["prediction"] = _without_nan(prediction[:, several].tolist(), prediction, None)
+        if "lower" in values:
+            columns["interval"] = _intervals(values["lower"], values["upper"])
+    model = partition.main.engine.model
+    for path, name in model.outputs.items() if len(prediction) else ():
+        cells = values[name][:, several] if model.values[name].dimensions == ("targets",) else values[name]
+        column = _without_nan(cells.tolist(), cells.reshape(len(cells), -1), msgspec.UNSET)
+        field, _, member = path.partition(".")
+        if member:
+            column = list(map(_with_member, columns.get(field, repeat(msgspec.UNSET)), repeat(member), column))
+        columns[field] = column
+    return columns
+
+
+def _with_member(found: Any, member: str, value: Any) -> Any:
+    return found if value is msgspec.UNSET else {**(found or {}), member: value}
 
 
 def predicted(column: Sequence[Any], batch: Batch, results: Results) -> Sequence[Any]:
@@ -89,6 +123,8 @@ def _without_nan(values: list[Any], numbers: Array, absent: object) -> list[Any]
 
 
 @functools.cache
-def _line(fields: tuple[str, ...]) -> type:
-    """A struct with these fields, which msgspec encodes as a JSON object."""
-    return msgspec.defstruct("Prediction", fields, gc=False)
+def line_type(fields: tuple[str, ...]) -> type:
+    """A struct with these fields, which msgspec encodes as a JSON object, and describes as a JSON schema."""
+    names = {f"field_{position}": field for position, field in enumerate(fields)}
+    typed = [(name, FIELDS.get(field, Any), msgspec.UNSET) for name, field in names.items()]
+    return msgspec.defstruct("Prediction", [typed[0][:2], *typed[1:]], rename=names, gc=False)

@@ -53,7 +53,7 @@ class Partition:
         horizons = settings.horizons
         horizons_cold, copies_cold = others_cold[: len(horizons)], others_cold[len(horizons) :]
         self.main = Trainer(config, config.compiled, self.schema, settings.eval_window, main_cold, config.metrics)
-        self.main.engine.explaining = bool(settings.explain)
+        self.explain(bool(settings.explain))
         self.counts = self.main.counts
         self.forecasters = [
             forecasts.Forecaster(config, horizon, self.schema, keys)
@@ -103,6 +103,11 @@ class Partition:
         )
         self.counts["skipped"] += batch.skipped
         return results
+
+    def explain(self, wanted: bool) -> None:
+        """Have the stages say why a prediction is what it is: for each target, or for the three likeliest classes."""
+        settings = self.config.settings
+        self.main.engine.explained = wanted * (3 if settings.classify else len(settings.target))
 
     def latest_forecasts(self) -> dict[str, list[dict[str, Any]]]:
         """By key, the last that each horizon has made."""

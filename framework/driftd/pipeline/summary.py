@@ -28,11 +28,7 @@ def summarise(config: Config, partitions: Sequence[Partition]) -> dict[str, Any]
     }
     if config.settings.label_default is not None:
         summary |= {name: total(name) for name in ("defaulted", "late")}
-    faults: Counter[str] = Counter()
-    for partition in partitions:
-        if stack := partition.main.engine.stack:
-            faults += Counter(stack.faults)
-    if faults:
+    if faults := sum((Counter(partition.main.engine.faults) for partition in partitions), Counter[str]()):
         summary["predictor_faults"] = dict(faults)
     if config.settings.horizon:
         summary["forecasts"] = forecasts.summarise([partition.forecasters for partition in partitions])

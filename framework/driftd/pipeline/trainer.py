@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import compress
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import msgspec
 import numpy as np
@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 
 from driftd.contracts.evaluation import Metric, Scored
 from driftd.contracts.plugin import Array
-from driftd.engine import timeline, work
-from driftd.engine.engine import Engine, Operations, Outputs, Rows
+from driftd.contracts.stages import LEARN, PEEK, PREDICT, Verdict
+from driftd.engine.engine import Engine, Operations, Outputs
 from driftd.engine.model import CompiledModel
-from driftd.engine.saved import SavedKey
+from driftd.engine.state.description import SavedKey
+from driftd.engine.state.values import Columns
 from driftd.pipeline.classes import positives
 from driftd.pipeline.config import Config
 from driftd.pipeline.join import Join, Schedule, Terms
@@ -37,12 +38,12 @@ class Alarm(NamedTuple):
 
 
 class Results(NamedTuple):
-    """What a trainer did with a batch. The arrays are views of the engine's buffers, good until it next runs."""
+    """What a trainer did with a batch."""
 
     rows: NDArray[np.int64]
     """The rows of the batch that were predicted."""
-    answers: Array
-    probabilities: Array
+    values: Columns
+    """What the stages wrote for each of those."""
     scored: Scored | None
     scored_slots: NDArray[np.int64]
     """The key of each of those labels."""
@@ -51,8 +52,6 @@ class Results(NamedTuple):
     outputs: Outputs
     forecasts: Sequence[Sequence[object]] = ()
     """For each horizon, one for each record that was predicted."""
-    accounts: Array | None = None
-    """With ``--explain``, the shares that make up each prediction."""
 
 
 class Waiting(Protocol):
@@ -88,8 +87,8 @@ class Trainer:
     ) -> None:
         """``cold`` is None where nothing is ever saved."""
         self.config, self.schema, self._cold = config, schema, cold
-        self.engine = Engine(model, schema, config.expiry, tells_times=bool(config.settings.horizon))
-        self.label_join = Join(config, self.engine.tickets, schema.default_label())
+        self.engine = Engine(model, schema)
+        self.label_join = Join(config, self.engine.values, schema.default_label())
         self.use(self.label_join)
         self.tallies = Tallies(metrics, window, config.settings.eval_fading, config.registry.blame)
         self.changed: set[str] = set()
@@ -108,37 +107,30 @@ class Trainer:
         if self._cold:
             self.changed.update(operations.keys)
             self.recall(operations.keys)
-        outputs = self.engine.run(self._rows(batch, stamps), operations)
-        if self.engine.stack:
-            self._note_faults()
+        outputs = self.engine.run(self._records(batch, stamps), operations)
+        for id_ in self.engine.faults:
+            message = f"predictor {id_} raised an error or answered with NaN"
+            self.config.notices.say(
+                f"{message}; the mix goes on without it whenever that happens", identity=f"fault of {id_}"
+            )
 
-        kinds = np.asarray(operations.kinds, np.int8)
-        labelled = (kinds & work.LEARN != 0) & (outputs.alarms >= 0)
-        if self.config.settings.time and (known := outputs.verdicts == timeline.IN_HISTORY).any():
+        kinds, values = np.asarray(operations.kinds, np.int8), outputs.values
+        labelled = (kinds & LEARN != 0) & (values["dropped"] == 0)
+        self.counts["expired"] += int(np.count_nonzero(values["dropped"]))
+        if self.config.settings.time and (known := values["verdict"] == Verdict.IN_HISTORY).any():
             self.counts["duplicate"] += int(np.count_nonzero(known))
             labelled &= ~known
         self.counts["learned"] += int(np.count_nonzero(labelled & np.asarray(operations.repeats, bool)))
-        self.counts["expired"] += int(np.count_nonzero(outputs.alarms < 0))
         scored, scored_slots = None, outputs.slots[:0]
         if self.tallies:
-            chosen = labelled & np.asarray(schedule.scored, bool) & ~np.isnan(outputs.answers[:, work.PREDICTION, 0])
+            chosen = labelled & np.asarray(schedule.scored, bool) & ~np.isnan(values["prediction"][:, 0])
             if chosen.any():
                 scored, scored_slots = self._score(outputs, chosen, schedule), outputs.slots[_where(chosen)]
-        predicted = _where(kinds & work.PREDICT != 0)
-        return Results(
-            outputs.rows[predicted],
-            outputs.answers[predicted],
-            outputs.probabilities[predicted],
-            scored,
-            scored_slots,
-            [alarm for i in np.flatnonzero(outputs.alarms > 0).tolist() for alarm in self._alarms(outputs, i)],
-            schedule,
-            outputs,
-            accounts=self.engine.accounts[predicted] if self.engine.explaining else None,
-        )
+        predicted, alarms = _where(kinds & PREDICT != 0), list(self._alarms(outputs))
+        return Results(outputs.rows[predicted], values.rows(predicted), scored, scored_slots, alarms, schedule, outputs)
 
     def peek(self, batch: Batch, stamps: Array) -> Results:
-        """Predict each record and keep nothing of it. The answers and probabilities are copies."""
+        """Predict each record and keep nothing of it."""
         engine, count, expiry = self.engine, len(stamps), self.config.expiry
         keys = batch.keys or [""] * count
         self.recall(keys)
@@ -149,14 +141,11 @@ class Trainer:
                 for key, stamp in zip(keys, stamps.tolist(), strict=True)
             ]
         rows = np.arange(count)
-        operations = Operations([work.PREDICT | work.PEEK] * count, keys, rows, 0, [0] * count, batch.labels)
-        outputs = engine.run(self._rows(batch, stamps), operations)
+        operations = Operations([PREDICT | PEEK] * count, keys, rows, 0, [0] * count, batch.labels)
+        outputs = engine.run(self._records(batch, stamps), operations)
         if _STRANGER in engine.slots:
             engine.remove(_STRANGER)
-        answers, probabilities = outputs.answers.copy(), outputs.probabilities.copy()
-        accounts = engine.accounts if engine.explaining else None
-        schedule = Schedule(operations, (), None)
-        return Results(rows, answers, probabilities, None, rows[:0], [], schedule, outputs, accounts=accounts)
+        return Results(rows, outputs.values, None, rows[:0], [], Schedule(operations, (), None), outputs)
 
     def copy_from(self, source: "Trainer", keys: Collection[str], entries: Sequence[Entry]) -> list[Entry]:
         """Become a copy of some of another trainer's keys. Returns copies of its ``entries``, for a new join."""
@@ -164,7 +153,7 @@ class Trainer:
         tickets = iter(self.engine.copy_from(source.engine, keys, [entry.ticket for entry in entries if entry.ticket]))
         return [msgspec.structs.replace(entry, ticket=entry.ticket and next(tickets)) for entry in entries]
 
-    def _rows(self, batch: Batch, stamps: Array) -> Rows:
+    def _records(self, batch: Batch, stamps: Array) -> dict[str, Array]:
         values = batch.values
         if lacking := len(self.schema.columns) - values.shape[1]:  # a key from a history has brought fields
             values = np.pad(values, ((0, 0), (0, lacking)), constant_values=np.nan)
@@ -172,25 +161,17 @@ class Trainer:
         # A key must not expire early because its record came before the clock had followed a leap.
         is_timed = self.config.settings.time and self.config.expiry < math.inf
         seen = np.fmax(stamps, np.minimum(batch.times, stamps + self.config.expiry)) if is_timed else stamps
-        return Rows(values, local_times, stamps, seen)
+        return {"fields": values, "time": local_times, "now": stamps, "seen": seen}
 
     def recall(self, keys: Collection[str]) -> None:
         """Bring into memory those of these keys that are only in the store."""
         if self._cold and (absent := set(keys).difference(self.engine.slots)):
             for name, saved, is_history in self._cold.load(sorted(absent)):
                 self.engine.import_key(name, saved)
-                if is_history and self.config.settings.time:
+                for stage in self.engine.views(name) if is_history else ():
                     # Ids tell exactly what the history has learned. They time out by the partition's clock,
                     # which is not the key's, so times take over well before that.
-                    self.engine.end_history(name, self.config.timeout / 2 if self.config.settings.id else 0.0)
-
-    def _note_faults(self) -> None:
-        assert self.engine.stack
-        for id_ in self.engine.stack.faults:
-            failure = self.engine.stack.failures.get(id_)
-            what = f"raised {failure}" if failure else "raised an error or answered with NaN"
-            message = f"predictor {id_} {what}; the mix goes on without it whenever that happens"
-            self.config.notices.say(message, identity=f"fault of {id_}")
+                    stage.follow_history(self.config.timeout / 2 if self.config.settings.id else 0.0)
 
     def leave_store(self) -> None:
         """From now on, the keys in memory are all that there are."""
@@ -198,31 +179,33 @@ class Trainer:
 
     def _score(self, outputs: Outputs, chosen: NDArray[np.bool_], schedule: Schedule) -> Scored:
         where = _where(chosen)
-        answers = outputs.answers[where].transpose(1, 0, 2).copy()
-        settings, labels, weights = self.config.settings, outputs.labels[where].copy(), schedule.operations.weights
+        values, settings = outputs.values.rows(where), self.config.settings
+        labels, weights = values["label"].copy(), schedule.operations.weights
+
+        def column(name: str) -> Array:
+            return values[name].copy() if name in values else np.full(labels.shape, np.nan)
+
         scored = Scored(
             label=labels,
-            prediction=answers[work.PREDICTION],
-            lower=answers[work.LOWER],
-            upper=answers[work.UPPER],
-            reactive=answers[work.REACTIVE],
-            persistent=answers[work.PERSISTENT] if schedule.naive is None else schedule.naive[where],
-            likelihood=answers[work.LIKELIHOOD],
-            memo=np.full((answers.shape[1], 1), np.nan),
+            **{name: column(name) for name in ("prediction", "lower", "upper", "reactive", "likelihood")},
+            persistent=column("persistent") if schedule.naive is None else schedule.naive[where],
+            memo=np.full((len(labels), 1), np.nan),
             classes=len(self.schema.classes),
-            guess=answers[work.GUESS] if self.engine.stack else None,
-            baseline=answers[work.BASELINE] if settings.baseline else None,
+            guess=column("guess") if "guess" in values else None,
+            baseline=column("baseline") if settings.baseline else None,
             weight=np.array(weights)[where, None] if settings.weight else None,
             positive=positives(settings, self.schema, self.counts, labels) if settings.classify else None,
         )
         self.tallies.add(scored, compress(schedule.memos, chosen) if schedule.memos else [None] * len(scored.label))
         return scored
 
-    def _alarms(self, outputs: Outputs, i: int) -> Iterable[Alarm]:
-        for m, monitor in enumerate(self.engine.model.monitors.values()):
-            if int(outputs.alarms[i]) >> m & 1:
-                self.counts[f"alarm {monitor.name}"] += 1
-                yield Alarm(self.engine.names[outputs.slots[i]], monitor.name, int(outputs.rows[i]))
+    def _alarms(self, outputs: Outputs) -> Iterable[Alarm]:
+        bits: Any = outputs.values.get("alarms", ())
+        for i in np.flatnonzero(bits).tolist():
+            for m, monitor in enumerate(self.engine.model.setup.monitors):
+                if int(bits[i]) >> m & 1:
+                    self.counts[f"alarm {monitor.name}"] += 1
+                    yield Alarm(self.engine.names[outputs.slots[i]], monitor.name, int(outputs.rows[i]))
 
 
 def _where(mask: NDArray[np.bool_]) -> slice | NDArray[np.intp]:

@@ -10,8 +10,8 @@ import numpy as np
 
 from driftd.contracts.evaluation import Validator
 from driftd.contracts.formats import Record
+from driftd.contracts.stages import LEARN, PEEK, PREDICT
 from driftd.engine.engine import Operations
-from driftd.engine.work import LEARN, PEEK, PREDICT
 from driftd.errors import BadRecordError
 from driftd.pipeline.clock import Readings
 from driftd.pipeline.config import Config

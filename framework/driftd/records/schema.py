@@ -12,7 +12,6 @@ import msgspec
 import numpy as np
 
 from driftd.contracts.plugin import Array
-from driftd.engine.layout import Feature
 from driftd.errors import DriftdError, UsageError
 from driftd.notices import Notices
 from driftd.records.categories import Categories
@@ -20,6 +19,9 @@ from driftd.records.kinds import FRACTION, Column, Votes, are_measurements, is_m
 from driftd.records.times import looks_like_date
 from driftd.records.values import MAX_FIELDS, Values, as_text, composed, is_under, show
 from driftd.settings import Settings
+
+Feature = tuple[int, int]
+"""A column of the batch, and the code of a category or -1 for a number."""
 
 MAX_CLASSES = 1000
 _TRUTHS = {"true": "1", "1.0": "1", "false": "0", "0.0": "0"}
@@ -73,6 +75,10 @@ class Schema:
             }
         self._reported = 0
         """How many columns `report` has been through."""
+
+    @property
+    def width(self) -> int:
+        return len(self.columns)
 
     def _take_saved(self, place: int, column: Column) -> None:
         self.places[column.name] = place if self.is_feature(column.name) else -1
@@ -241,9 +247,9 @@ class Schema:
         column = self.columns[feature[0]]
         return column.name, None if column.categories is None else self.categories.coded_values(column)[feature[1]]
 
-    def field(self, place: int) -> tuple[str, bool]:
+    def field(self, column: int) -> tuple[str, bool]:
         """The name of a column, and whether it holds categories."""
-        return self.columns[place].name, self.columns[place].categories is not None
+        return self.columns[column].name, self.columns[column].categories is not None
 
     def category_name(self, place: int, value: float) -> str | None:
         """The category that a code or a hash stands for in a column, if it is known by name."""

@@ -9,8 +9,8 @@ import msgspec
 from driftd.contracts.formats import Record
 from driftd.errors import BadRecordError
 from driftd.pipeline import output
-from driftd.pipeline.asking import Asker, UnanswerableError
 from driftd.pipeline.config import Config
+from driftd.pipeline.preview import Previewer, UnanswerableError
 from driftd.runtime.routing import Router
 from driftd.settings import Settings
 from driftd.state.positions import partition_count
@@ -34,7 +34,7 @@ class Answerer:
         """It is replaced as a whole, so any thread may read it. Nothing can be asked while it is empty."""
         self._configured_by = b""
         self._history: Saved | None = None
-        self._askers: dict[int, Asker] = {}
+        self._previewers: dict[int, Previewer] = {}
         self._in_memory: dict[int, int] = {}
 
     def take(self, checkpoints: Mapping[int, Saved | None]) -> None:
@@ -47,16 +47,22 @@ class Answerer:
             opened[number] = self._open(saved, self._config)
         with self._lock:
             self.saved = {number: saved for number, saved in (self.saved | taken).items() if number not in gone}
-            self._askers = {number: opened.get(number) or self._askers[number] for number in self.saved}
-            self._in_memory = {number: len(own.partition.main.engine.slots) for number, own in self._askers.items()}
+            self._previewers = {number: opened.get(number) or self._previewers[number] for number in self.saved}
+            self._in_memory = {number: len(own.partition.main.engine.slots) for number, own in self._previewers.items()}
             if self.saved:
                 number = next(iter(taken or self.saved))
                 count = partition_count(self.saved[number].head.positions)
-                self._router = Router(self._askers[number].partition, self.saved, count)
+                self._router = Router(self._previewers[number].partition, self.saved, count)
 
-    def _open(self, saved: Saved, config: Config) -> Asker:
+    @property
+    def output_fields(self) -> tuple[str, ...]:
+        """Those that an answer may have."""
+        paths = (path for own in self._previewers.values() for path in own.partition.main.engine.model.outputs)
+        return tuple(dict.fromkeys([*output.FIELDS, *(path.partition(".")[0] for path in paths)]))
+
+    def _open(self, saved: Saved, config: Config) -> Previewer:
         with_ledger = config.has_due_labels or bool(config.settings.horizon)  # or no answer depends on what waits
-        return Asker(saved.open(config, self._history, with_ledger=with_ledger), is_served=True)
+        return Previewer(saved.open(config, self._history, with_ledger=with_ledger), is_served=True)
 
     def answer(self, records: Sequence[Record]) -> Answers:
         """Raises `UnanswerableError` for a record that a worker would reject."""
@@ -92,13 +98,13 @@ class Answerer:
     def _answer(self, number: int, records: Sequence[Record], keys: Sequence[str]) -> list[bytes]:
         if sum(self._in_memory.values()) > self._own.max_keys:
             fullest = max(self._in_memory, key=self._in_memory.__getitem__)
-            self._askers[fullest] = self._open(self.saved[fullest], self._askers[fullest].partition.config)
+            self._previewers[fullest] = self._open(self.saved[fullest], self._previewers[fullest].partition.config)
             self._in_memory[fullest] = 0
-        asker = self._askers[number]
-        partition = asker.partition
+        previewer = self._previewers[number]
+        partition = previewer.partition
         try:
             partition.main.recall(keys)  # a key from a history may bring fields, so this comes before reading
-            batch = asker.read(records)
-            return output.encode(partition, batch, asker.ask(batch)).split(b"\n")[:-1]
+            batch = previewer.read(records)
+            return output.encode(partition, batch, previewer.predict(batch)).split(b"\n")[:-1]
         finally:
             self._in_memory[number] = len(partition.main.engine.slots)

@@ -10,12 +10,13 @@ import msgspec
 from numpy.typing import ArrayLike, NDArray
 
 from driftd.contracts.plugin import Array
-from driftd.engine.work import LEARN, PEEK, PREDICT, PREDICTION
+from driftd.contracts.stages import LEARN, PEEK, PREDICT
 from driftd.errors import BadRecordError, UsageError
-from driftd.pipeline.asking import Asker
+from driftd.pipeline import output
 from driftd.pipeline.config import Config
-from driftd.pipeline.explanation import explanation
+from driftd.pipeline.explanation import explanations
 from driftd.pipeline.partition import FILE, Partition
+from driftd.pipeline.preview import Previewer
 from driftd.records.calendars import own_offset, zone_offset
 from driftd.records.values import as_text, composed
 from driftd.runtime import matrices
@@ -50,7 +51,7 @@ class Learner:
         self._partitions, self._config = partitions, partitions.first.config
         self._settings, self._zone = self._config.settings, self._config.settings.zone
         self._is_plain = self._config.is_plain and len(self._settings.target) == 1
-        self._askers = {number: Asker(own, is_served=False) for number, own in partitions.by_number.items()}
+        self._previewers = {number: Previewer(own, is_served=False) for number, own in partitions.by_number.items()}
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a snapshot, as ``driftd save`` does. The file appears whole or not at all."""
@@ -82,7 +83,7 @@ class Learner:
         ``x`` holds the features, and the key and time if the options name them. Nothing changes.
         """
         partition, fields = self._partitions.route(_fields(x))
-        prediction = self._peek(partition, fields)[0][0, PREDICTION].tolist()
+        prediction = self._peek(partition, fields)["prediction"][0].tolist()
         if math.isnan(prediction[0]):
             return None
         if self._settings.classify:
@@ -92,7 +93,7 @@ class Learner:
     def predict_proba_one(self, x: Mapping[str, Any]) -> dict[Any, float]:
         """The probability of each class that the key has seen."""
         partition, fields = self._partitions.route(_fields(x))
-        chances = self._peek(partition, fields)[1][0].tolist()
+        chances = self._peek(partition, fields)["probabilities"][0].tolist()
         return {label: p for label, p in zip(partition.schema.classes, chances, strict=False) if not math.isnan(p)}
 
     def explain_one(self, x: Mapping[str, Any]) -> Any:
@@ -102,13 +103,17 @@ class Learner:
         limits how many fields are named. Nothing changes.
         """
         partition, fields = self._partitions.route(_fields(x))
-        partition.main.engine.explaining = True
+        partition.explain(True)
         try:
-            answers, probabilities, accounts = self._peek(partition, fields)
+            return next(explanations(partition, self._peek(partition, fields)))
         finally:
-            partition.main.engine.explaining = False
-        assert accounts is not None
-        return explanation(partition, accounts[0], answers[0, PREDICTION], probabilities[0])
+            partition.explain(bool(self._settings.explain))
+
+    def output_one(self, x: Mapping[str, Any]) -> dict[str, Any]:
+        """All that the model says of a record, under the names that the commands write. Nothing changes."""
+        partition, fields = self._partitions.route(_fields(x))
+        columns = output.answers(partition, {name: cells[:1] for name, cells in self._peek(partition, fields).items()})
+        return msgspec.json.decode(output.lines(columns), type=dict[str, Any])
 
     def learn_one(self, x: Mapping[str, Any], y: Any) -> None:
         """Learn a label: a number, a sequence for several targets, or a class."""
@@ -164,14 +169,13 @@ class Learner:
         options = {name: v for name, v in msgspec.structs.asdict(self._settings).items() if name not in _STREAM_OPTIONS}
         return wrap(self, options, self._settings.classify)
 
-    def _peek(self, partition: Partition, fields: dict[str, Any]) -> tuple[Array, Array, Array | None]:
-        """Arrays whose first rows are a record's answer, its probabilities and, when explaining, its accounts."""
+    def _peek(self, partition: Partition, fields: dict[str, Any]) -> Mapping[str, Array]:
+        """The stages' values for a record, each in its first row."""
         if self._is_plain and (outputs := self._run_plain(partition, fields, None, PEEK)):
             return outputs
         if self._config.has_due_labels or self._config.expiry < math.inf:
-            asker = self._askers[partition.number]
-            results = asker.ask(asker.read([fields]))
-            return results.answers, results.probabilities, results.accounts
+            previewer = self._previewers[partition.number]
+            return previewer.predict(previewer.read([fields])).values
         reader, engine = partition.reader, partition.main.engine
         row = reader.row(record := reader.flat(fields), admit=False)
         time = self._local(record, row.time)
@@ -179,7 +183,7 @@ class Learner:
 
     def _run_plain(
         self, partition: Partition, fields: dict[str, Any], y: Any, kind: int = 0
-    ) -> tuple[Array, Array, Array] | None:
+    ) -> Mapping[str, Array] | None:
         """Predict a record, and learn any label, if the reader finds nothing new or odd in them."""
         if not (row := partition.reader.plain_row(fields, y)):
             return None

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from driftd.contracts.plugin import Array
-from driftd.engine.work import PREDICTION
 from driftd.errors import BadRecordError, UsageError
 from driftd.pipeline.partition import Partition
 from driftd.records.batch import Batch
@@ -94,7 +93,7 @@ def _feed(partition: Partition, given: Matrices) -> NDArray[Any]:
         times = np.full(len(values), np.nan) if given.times is None else _taken(given.times, rows)
         batch = Batch(values, _taken(labels, rows), times, texts, runs=runs)
         batch.weights = None if weights is None else _taken(weights, rows)
-        predictions[rows] = partition.process(batch).answers[:, PREDICTION]
+        predictions[rows] = partition.process(batch).values["prediction"]
     if settings.classify:
         codes = np.nan_to_num(predictions[:, 0], nan=-1).astype(int)
         return np.array([*schema.classes, None], object).take(codes)
@@ -109,9 +108,9 @@ def _batches(
     if keys is None:
         return ((rows, None, None) for rows in slices)
     texts, codes = _factorised(keys)
-    if not partition.config.is_plain or partition.main.engine.stack:
+    if not partition.config.is_plain or partition.main.engine.shares_state:
         return ((rows, texts[codes[rows]].tolist(), None) for rows in slices)
-    # Without a second stage keys are independent, and one whose rows come together stays in the processor's cache.
+    # With no shared state keys are independent, and one whose rows come together stays in the processor's cache.
     order = np.argsort(codes, kind="stable")
     ordered = np.arange(len(texts), dtype=codes.dtype).repeat(np.bincount(codes, minlength=len(texts)))
     return ((order[rows], *_runs(texts, ordered[rows])) for rows in slices)

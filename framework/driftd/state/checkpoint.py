@@ -16,10 +16,10 @@ from driftd.records.schema import SavedSchema
 from driftd.records.values import composed
 from driftd.state import codec
 from driftd.state.compatibility import check_head, is_false_start
+from driftd.state.entries import Entries
 from driftd.state.head import AFRESH, HEAD, Head, Progress, head_entry, prefixes_for, read_head, reading
-from driftd.state.keys import KeyCodec
 from driftd.state.store import Changes, Store
-from driftd.state.stored_trainer import MAIN_KEYS, Entries, StoredTrainer, prefix_of
+from driftd.state.stored_trainer import MAIN_KEYS, StoredTrainer, prefix_of
 
 
 def check_seed(config: Config, seed: Store) -> bool:
@@ -62,11 +62,10 @@ class Checkpointed:
         history_head, _ = (read_head(seed, FILE) if seed else None) or (None, {})
 
         self._models = (head.models if head else {}) | {config.compiled.fingerprint: config.model.parts}
-        own = Entries(partial(store.get, number), KeyCodec(self._models))
-        history = Entries(partial(seed.get, FILE), KeyCodec(history_head.models)) if seed and history_head else None
-        timed = bool(config.settings.time)
+        own = Entries(partial(store.get, number), self._models)
+        history = Entries(partial(seed.get, FILE), history_head.models) if seed and history_head else None
         stored = {
-            name: StoredTrainer(prefix, own, history if not name or name.startswith(HORIZON) else None, timed)
+            name: StoredTrainer(prefix, own, history if not name or name.startswith(HORIZON) else None)
             for name, prefix in prefixes_for(head or history_head, config).items()
         }
         start = head or history_head

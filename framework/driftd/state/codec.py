@@ -11,7 +11,7 @@ fill are zeros, so a young key, the commonest kind among many, compresses best.
 
 import struct
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -20,10 +20,10 @@ import msgspec
 import numpy as np
 
 from driftd.contracts.plugin import Array
-from driftd.engine.saved import places_of
 from driftd.errors import DriftdError
+from driftd.jit.frames import Place
 
-VERSION = 2
+VERSION = 3
 
 Sections = dict[str, dict[str, Array]]
 
@@ -60,12 +60,27 @@ def pack(name: str, header: bytes, *cells: Array) -> bytes:
     return _START.pack(_MAGIC, VERSION, zlib.crc32(rest, zlib.crc32(name.encode()))) + rest
 
 
-def encoder(name: str, fields: Mapping[str, Any], sections: Sections) -> Callable[[], bytes]:
-    """Takes a copy now, and compresses it when called."""
+def places_of(arrays: Iterable[tuple[str, str, tuple[int, ...]]]) -> dict[str, dict[str, Place]]:
+    """Where each array lies among the cells, by section."""
+    places: dict[str, dict[str, Place]] = {}
+    start = 0
+    for section, name, shape in arrays:
+        place = places.setdefault(section, {})[name] = Place(start, tuple(shape))
+        start = place.end
+    return places
+
+
+def joined(fields: Mapping[str, Any], sections: Sections) -> Unpacked:
+    """The reverse of `Unpacked.split`."""
     arrays = [(section, field, array) for section, named in sections.items() for field, array in named.items()]
     cells = np.concatenate([np.zeros(0), *(array.ravel() for *_, array in arrays)])
     shapes = [(section, field, array.shape) for section, field, array in arrays]
-    return partial(pack, name, msgspec.msgpack.encode({**fields, "arrays": shapes}), cells)
+    return Unpacked(VERSION, msgspec.msgpack.encode({**fields, "arrays": shapes}), cells)
+
+
+def encoder(name: str, fields: Mapping[str, Any], sections: Sections) -> Callable[[], bytes]:
+    """Takes a copy now, and compresses it when called."""
+    return partial(pack, name, *joined(fields, sections)[1:])
 
 
 def unpack(name: str, data: bytes) -> Unpacked:

@@ -12,7 +12,18 @@ from driftd.pipeline.config import Config
 from driftd.settings import Settings
 from driftd.state.head import AFRESH, Head, same_horizons
 
-_MODEL_OPTIONS = ("model", "step", "drift", "proxy", "weighter", "tracks", "period", "feature_map", "predictor")
+_MODEL_OPTIONS = (
+    "model",
+    "step",
+    "drift",
+    "proxy",
+    "weighter",
+    "tracks",
+    "period",
+    "feature_map",
+    "predictor",
+    "stage",
+)
 """A change to one of these needs --migrate, if it changes the parts."""
 _INPUT_OPTIONS = (
     *("features", "ignore", "categorical", "missing", "id", "label_delay"),

@@ -18,7 +18,8 @@ from driftd.pipeline.sampling import Sample
 from driftd.pipeline.trainer import Trainer
 from driftd.records.schema import SavedSchema
 from driftd.settings import Settings
-from driftd.state import codec, format_1
+from driftd.state import codec
+from driftd.state.entries import Entries
 from driftd.state.store import Change, Readable
 from driftd.state.stored_trainer import StoredTrainer, prefix_for
 
@@ -92,12 +93,7 @@ def read_head(store: Readable, number: int) -> tuple[Head, codec.Sections] | Non
     if not (data := store.get(number, [HEAD]).get(HEAD)):
         return None
     with reading(store, number, HEAD):
-        entry = codec.unpack(HEAD, data)
-    fields, tables = entry.split()
-    fields = format_1.head(fields) if entry.version == 1 else fields
-    if "last_time" in fields:
-        fields["clock"] = {"now": fields["clock"], "count": 0}
-        fields["trainers"]["main/"]["counts"]["features"] = int(bool(fields["schema"]["columns"]))
+        fields, tables = Entries(lambda names: {}, {}).unpack(HEAD, data).split()
     return msgspec.convert(fields, Head), tables
 
 

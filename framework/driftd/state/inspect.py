@@ -7,14 +7,14 @@ from typing import Any
 
 from driftd.contracts.options import spell
 from driftd.contracts.plugin import Array
-from driftd.pipeline.describe import Description, describe, weights_by_family
+from driftd.pipeline.describe import describe, weights_by_family
 from driftd.pipeline.partition import FILE, Partition
 from driftd.pipeline.trainer import Trainer
 from driftd.state.compatibility import check_head
+from driftd.state.entries import Entries
 from driftd.state.head import config_to_read, read_head, reading
-from driftd.state.keys import KeyCodec
 from driftd.state.store import Store
-from driftd.state.stored_trainer import MAIN_KEYS, Entries, StoredTrainer, prefix_for
+from driftd.state.stored_trainer import MAIN_KEYS, StoredTrainer, prefix_for
 
 
 def inspect(store: Store, keys: Sequence[str], most: int, plugins: Sequence[str]) -> Iterator[dict[str, Any]]:
@@ -27,15 +27,13 @@ def inspect(store: Store, keys: Sequence[str], most: int, plugins: Sequence[str]
         config = config_to_read(head, plugins)
         check_head(head, config, store.name)
         trainer = Partition(config, number, head.schema).main
-        codec = KeyCodec(head.models)
+        entries = Entries(partial(store.get, number), head.models)
         with reading(store, number, "main/shared"):
-            StoredTrainer(prefix_for(""), Entries(partial(store.get, number), codec), None, False).restore_shared(
-                trainer, False
-            )
+            StoredTrainer(prefix_for(""), entries, None).restore_shared(trainer, False)
         shown = [MAIN_KEYS + key for key in keys] or list(islice(names, most))
         for name, data in store.get(number, shown).items():
             with reading(store, number, name):
-                trainer.engine.import_key(name.removeprefix(MAIN_KEYS), codec.decode(name, data))
+                trainer.engine.import_key(name.removeprefix(MAIN_KEYS), entries.decode_key(name, data))
         yield {
             "partition": None if number == FILE else number,
             "offset": head.positions.get("input", {}).get("offset"),
@@ -45,17 +43,6 @@ def inspect(store: Store, keys: Sequence[str], most: int, plugins: Sequence[str]
             "keys": [_key(trainer, name) for name in trainer.engine.names],
         }
         store.release(number)
-
-
-def _second_stage(trainer: Trainer, name: str, found: Description) -> dict[str, Any]:
-    """The cycles by which a key looks back, and the weights of its final mix."""
-    if not (stack := trainer.engine.stack):
-        return {}
-    sources = stack.view(trainer.engine.slots[name]).sources
-    return {
-        "cycles": sorted({float(f"{period:.9g}") for source in sources for period in source.map.cycles()}),
-        "predictors": found.final_mix,
-    }
 
 
 def _key(trainer: Trainer, name: str) -> dict[str, Any]:
@@ -75,5 +62,5 @@ def _key(trainer: Trainer, name: str) -> dict[str, Any]:
         "drift": named(found.drift / found.pace),
         "families": weights_by_family(trainer, found.weights),
         "tracks": [{"step": spell(t.rule), "drift": list(map(spell, t.families)), "weight": w} for t, w in tracks],
-        **_second_stage(trainer, name, found),
+        **({"cycles": found.cycles, "predictors": found.final_mix} if found.final_mix else {}),
     }

@@ -15,10 +15,10 @@ from driftd.pipeline.partition import FILE, Partition
 from driftd.settings import Settings
 from driftd.state import codec
 from driftd.state.compatibility import check_head
+from driftd.state.entries import Entries
 from driftd.state.head import Head, head_entry, place_in, prefixes_for, read_head
-from driftd.state.keys import KeyCodec
 from driftd.state.store import Changes, Readable
-from driftd.state.stored_trainer import MAIN_KEYS, Entries, StoredTrainer, prefix_for, prefix_of
+from driftd.state.stored_trainer import MAIN_KEYS, StoredTrainer, prefix_for, prefix_of
 
 OWN_OPTIONS = ("plugin", "allow_pickle", "interpret")
 """These are never taken from a checkpoint, since opening one must not cause code to run."""
@@ -76,8 +76,7 @@ class Saved(NamedTuple):
     def open(self, config: Config, history: "Saved | None", *, with_ledger: bool) -> Partition:
         """The partition, with no key in memory yet: `Trainer.recall` reads those that are wanted."""
         head, own, past = self.head, self._entries(), history._entries() if history else None
-        timed = bool(config.settings.time)
-        stored = {name: StoredTrainer(prefix, own, past, timed) for name, prefix in prefixes_for(head, config).items()}
+        stored = {name: StoredTrainer(prefix, own, past) for name, prefix in prefixes_for(head, config).items()}
         partition = Partition(config, self.number, head.schema, (), stored)
         partition.clock = copy.deepcopy(head.clock)
         for name, trainer in partition.trainers.items():
@@ -93,7 +92,7 @@ class Saved(NamedTuple):
         return partition
 
     def _entries(self) -> Entries:
-        return Entries(partial(self.store.get, self.number), KeyCodec(self.head.models))
+        return Entries(partial(self.store.get, self.number), self.head.models)
 
 
 def checkpoints_in(store: Readable) -> dict[int, Saved]:
@@ -114,9 +113,9 @@ def whole_checkpoint(partition: Partition, positions: dict[str, Any]) -> Changes
     """Every entry of a partition that is all in memory, and that no store keeps up to date."""
     config = partition.config
     models = {config.compiled.fingerprint: config.model.parts}
-    nothing, timed = Entries(lambda names: {}, KeyCodec(models)), bool(config.settings.time)
+    nothing = Entries(lambda names: {}, models)
     trainers = [
-        (StoredTrainer(prefix_for(name), nothing, None, timed), trainer) for name, trainer in partition.trainers.items()
+        (StoredTrainer(prefix_for(name), nothing, None), trainer) for name, trainer in partition.trainers.items()
     ]
     for stored, trainer in trainers:
         trainer.changed, trainer.join.ledger.changed = set(trainer.engine.names), set(trainer.join.ledger.pages)

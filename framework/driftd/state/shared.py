@@ -1,108 +1,90 @@
 """The state that a partition's keys share, as an index and pages. A checkpoint writes only the pages that differ."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
+from itertools import accumulate, pairwise
+from typing import Any
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from driftd.engine.parts import Parts
-from driftd.engine.saved import RowDescription
-from driftd.engine.stack.schema import StackSchema
-from driftd.engine.stack.stack import Shared
-from driftd.jit.frames import Place
+from driftd.engine.state.description import Description, SavedShared, SharedState
+from driftd.engine.state.layout import PAGE, untouched_zeros
 from driftd.state import codec
+from driftd.state.entries import Entries
 from driftd.state.store import Change
 
-_PAGE = 4096
-"""Cells in a page. A page of zeros is not stored."""
+_PAGE_BYTES = 8 * PAGE
+
+
+class _Stage(msgspec.Struct):
+    shape: Any
+    marks: list[int]
+    description: Description
 
 
 class _Index(msgspec.Struct):
-    """The header of the entry that explains the pages."""
+    """The header of the entry that explains the pages. Each stage and each object starts a page."""
 
-    schema: StackSchema
-    description: RowDescription
+    model: str
+    stages: dict[str, _Stage]
     objects: dict[str, int]
-    """The length in bytes of each predictor's object. They follow the cells, each from the start of a page."""
+    """The length in bytes of each predictor's object."""
 
 
 class StoredShared:
-    """Keeps a copy of what the store has, to compare with."""
+    """Keeps a copy of what the store has, to compare with. A page of zeros is not stored."""
 
     def __init__(self, prefix: str) -> None:
         self.prefix, self._index_name = f"{prefix}shared/", f"{prefix}shared/index"
-        self._index: _Index | None = None
-        self._pages = np.zeros((0, _PAGE), np.int64)
-        self._present: set[int] = set()
+        self._index: bytes | None = None
+        self._pages: dict[int, bytes] = {}
 
     @property
     def entries(self) -> int:
         """How many the store must have, once the last `changes` are committed."""
-        return len(self._present) + (self._index is not None)
+        return len(self._pages) + (self._index is not None)
 
-    def read(
-        self, fetch: Callable[[list[str]], dict[str, bytes]], parts: Callable[[str], Parts]
-    ) -> tuple[Shared, Parts] | None:
-        """What the store has, if anything, and the parts that wrote it."""
-        if not (data := fetch([self._index_name]).get(self._index_name)):
+    def read(self, entries: Entries) -> SavedShared | None:
+        if not (data := entries.fetch([self._index_name]).get(self._index_name)):
             return None
-        index = self._index = msgspec.msgpack.decode(codec.unpack(self._index_name, data).header, type=_Index)
-        size = max(Place(*place).end for _, _, *place in index.description.arrays)  # type: ignore[arg-type]
-        starts = np.cumsum([_page_count(length) for length in (8 * size, *index.objects.values())])
-        self._pages = np.zeros((starts[-1], _PAGE), np.int64)
-        names = {f"{self.prefix}{page}": page for page in range(len(self._pages))}
-        for name, data in fetch(list(names)).items():
-            cells = codec.unpack(name, data).cells
-            self._pages[names[name], : len(cells)] = cells.view(np.int64)
-            self._present.add(names[name])
-        objects = {
-            id_: self._pages[start:].ravel().view(np.uint8)[:length].tobytes()
-            for (id_, length), start in zip(index.objects.items(), starts, strict=False)
+        self._index = entries.unpack(self._index_name, data).header
+        index = msgspec.msgpack.decode(self._index, type=_Index)
+        lengths = [*(8 * stage.description.size for stage in index.stages.values()), *index.objects.values()]
+        starts = list(accumulate((-(-length // _PAGE_BYTES) for length in lengths), initial=0))
+        pages = untouched_zeros(starts[-1] * PAGE).reshape(-1, PAGE)
+        names = {f"{self.prefix}{page}": page for page in range(len(pages))}
+        for name, data in entries.fetch(list(names)).items():
+            pages[names[name]] = codec.unpack(name, data).cells
+            self._pages[names[name]] = pages[names[name]].tobytes()
+        regions = (pages[start:end].ravel() for start, end in pairwise(starts))
+        stages = {
+            name: SharedState(s.shape, s.marks, s.description, [next(regions)]) for name, s in index.stages.items()
         }
-        shared = Shared(index.schema, index.description, self._pages.ravel().view(np.float64), objects)
-        return shared, parts(index.description.model)
+        objects = {id_: next(regions).tobytes()[:length] for id_, length in index.objects.items()}
+        return SavedShared(entries.parts(index.model), stages, objects)
 
-    def changes(self, shared: Shared | None) -> list[tuple[str, Change]]:
-        """``shared`` is None if the model has no second stage, or no longer has."""
-        index, regions = None, []
-        if shared:
-            index = _Index(
-                shared.schema, shared.description, {id_: len(saved) for id_, saved in shared.objects.items()}
-            )
-            regions = [
-                shared.cells.view(np.uint8),
-                *(np.frombuffer(saved, np.uint8) for saved in shared.objects.values()),
-            ]
-        changes = list(self._changed_pages([page for region in regions for page in _pages_of(region)]))
+    def changes(self, shared: SavedShared, model: str) -> list[tuple[str, Change]]:
+        stages = {name: _Stage(s.shape, list(s.marks), s.description) for name, s in shared.stages.items()}
+        lengths = {id_: len(saved) for id_, saved in shared.objects.items()}
+        regions = [region.view(np.uint8) for stage in shared.stages.values() for region in stage.regions]
+        regions += [np.frombuffer(saved, np.uint8) for saved in shared.objects.values()]
+        changes = list(self._changed_pages(regions))
+        index = msgspec.msgpack.encode(_Index(model, stages, lengths)) if stages else None
         if index != self._index:
-            change = partial(codec.pack, self._index_name, msgspec.msgpack.encode(index)) if index else None
-            changes.append((self._index_name, change))
+            changes.append((self._index_name, partial(codec.pack, self._index_name, index) if index else None))
         self._index = index
         return changes
 
-    def _changed_pages(self, pages: list[NDArray[np.int64]]) -> Iterator[tuple[str, Change]]:
-        if (lacking := len(pages) - len(self._pages)) > 0:
-            self._pages = np.concatenate([self._pages, np.zeros((lacking, _PAGE), np.int64)])
-        for page, stored in enumerate(self._pages):
-            now, name = pages[page] if page < len(pages) else np.zeros(_PAGE, np.int64), f"{self.prefix}{page}"
-            if (now == stored).all():
-                continue
-            stored[:] = now
-            if now.any():
-                self._present.add(page)
-                yield name, partial(codec.pack, name, b"", now.view(np.float64).copy())
-            else:
-                self._present.discard(page)
-                yield name, None
-
-
-def _page_count(length: int) -> int:
-    return -(-length // (8 * _PAGE))
-
-
-def _pages_of(region: NDArray[np.uint8]) -> Iterator[NDArray[np.int64]]:
-    for start in range(0, len(region), 8 * _PAGE):
-        page = region[start : start + 8 * _PAGE]
-        yield (page if len(page) == 8 * _PAGE else np.pad(page, (0, 8 * _PAGE - len(page)))).view(np.int64)
+    def _changed_pages(self, regions: list[NDArray[np.uint8]]) -> Iterator[tuple[str, Change]]:
+        before, self._pages, zeros = self._pages, {}, bytes(_PAGE_BYTES)
+        pages = (
+            region[start : start + _PAGE_BYTES] for region in regions for start in range(0, len(region), _PAGE_BYTES)
+        )
+        for number, page in enumerate(pages):
+            if (now := page.tobytes().ljust(_PAGE_BYTES, b"\0")) != zeros:
+                self._pages[number], name = now, f"{self.prefix}{number}"
+                if now != before.pop(number, None):
+                    yield name, partial(codec.pack, name, b"", np.frombuffer(now))
+        yield from ((f"{self.prefix}{number}", None) for number in before)

@@ -2,19 +2,19 @@
 
 import math
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain
-from typing import NamedTuple
 from unicodedata import normalize
 
 import msgspec
 
 from driftd.contracts.plugin import Array
-from driftd.engine.saved import KeyDescription, SavedKey, places_of
+from driftd.engine.state.description import Description, SavedKey, SavedRecords
 from driftd.pipeline.ledger import PAGE, Entry, Role
 from driftd.pipeline.trainer import Trainer
-from driftd.state import codec, format_1
-from driftd.state.keys import KeyCodec
+from driftd.state import codec
+from driftd.state.entries import Entries
 from driftd.state.shared import StoredShared
 from driftd.state.store import Change, Changes
 
@@ -32,21 +32,14 @@ def prefix_of(name: str) -> str:
     return name[: name.find("/") + 1]
 
 
-class Entries(NamedTuple):
-    """One partition of a store: a way to read its entries by name, and to make sense of its keys."""
-
-    fetch: Callable[[list[str]], dict[str, bytes]]
-    keys: KeyCodec
-
-
 class StoredTrainer:
     """Knows which of a trainer's keys the store has, brings cold ones back, and writes what has changed."""
 
-    def __init__(self, prefix: str, own: Entries, history: Entries | None, timed: bool) -> None:
+    def __init__(self, prefix: str, own: Entries, history: Entries | None) -> None:
         """A key that the store lacks starts from ``history``, if that has it."""
         self.prefix = prefix
         self._key, self._page = f"{self.prefix}key/", f"{self.prefix}page/"
-        self._own, self._history, self._timed = own, history, timed
+        self._own, self._history = own, history
         self._shared = StoredShared(self.prefix)
         self.cold = 0
         """How many keys are in the store alone."""
@@ -68,17 +61,19 @@ class StoredTrainer:
         """Call it before `restore`. A new partition takes what the keys of its history shared."""
         found = None
         if not is_new:
-            found = self._shared.read(self._own.fetch, self._own.keys.parts)
+            found = self._shared.read(self._own)
         elif self._history:
-            found = StoredShared(self.prefix).read(self._history.fetch, self._history.keys.parts)
-        if found and trainer.engine.stack:
-            trainer.engine.stack.import_shared(*found)
+            found = StoredShared(self.prefix).read(self._history)
+        if found:
+            trainer.engine.import_shared(found)
 
     def remember_history(self, trainer: Trainer, issued: int) -> None:
         """Give a new partition the ids that its history learned last, whose ledger gave out so many numbers."""
         assert self._history
         pages = self._history.fetch([f"{self._page}{page}" for page in range(issued // PAGE + 1)])
-        entries = (msgspec.convert(codec.unpack(*page).fields()["entries"], list[Entry]) for page in pages.items())
+        entries = (
+            msgspec.convert(self._history.unpack(*page).fields()["entries"], list[Entry]) for page in pages.items()
+        )
         for entry in sorted(chain.from_iterable(entries), key=lambda entry: entry.number):
             if entry.role == Role.LEARNED:
                 trainer.join.ledger.add(entry)
@@ -88,10 +83,10 @@ class StoredTrainer:
         if name.startswith(self._shared.prefix):
             return
         if name.startswith(self._page):
-            self._restore_page(trainer, codec.unpack(name, data))
+            self._restore_page(trainer, self._own.unpack(name, data))
             return
         key = name.removeprefix(self._key)
-        trainer.engine.import_key(key, self._own.keys.decode(name, data))
+        trainer.engine.import_key(key, self._own.decode_key(name, data))
         self._saved[key] = 0
         if len(self._saved) > room:
             self._cool(trainer, key)
@@ -103,10 +98,9 @@ class StoredTrainer:
     def _restore_page(self, trainer: Trainer, page: codec.Unpacked) -> None:
         fields, sections = page.split()
         entries = msgspec.convert(fields["entries"], list[Entry])
-        if page.version == 1:
-            sections["tickets"] = format_1.tickets(sections["tickets"])
-        tickets = trainer.engine.tickets.restore(sections, self._own.keys.parts(fields.get("model", format_1.MODEL)))
-        for entry, ticket in zip([entry for entry in entries if entry.ticket], tickets, strict=True):
+        records = [entry for entry in entries if entry.ticket]
+        saved = SavedRecords(self._own.parts(fields["model"]), fields["marks"], fields["members"], sections)
+        for entry, ticket in zip(records, trainer.engine.import_records(len(records), saved), strict=True):
             entry.ticket = ticket
         self._restored += entries
 
@@ -119,44 +113,43 @@ class StoredTrainer:
                 self._saved[key] = 0
                 self._cold_since.pop(key, None)
                 self.cold -= 1
-                yield key, self._own.keys.decode(name, data), False
+                yield key, self._own.decode_key(name, data), False
         if self._history:
             found = self._history.fetch(list(names))
             # An earlier release may have saved a key with loose accents.
             names |= {normalize("NFD", name): key for name, key in names.items() if name not in found}
             found |= self._history.fetch([name for name in names if not name.isascii() and name not in found])
             for name, data in found.items():
-                saved = self._history.keys.decode(name, data)
-                if not self._timed:  # the history counted records of its own
-                    places_of(saved.description.arrays)["activity"]["seen"].view(saved.cells)[...] = 0.0
-                yield names[name], saved, True
+                yield names[name], self._history.decode_key(name, data), True
 
     def changes(self, trainer: Trainer, clock: float) -> Changes:
         """What has changed since the last call, which must have been committed by now.
 
         The loop waits for this call, so all that can is left to whoever reads the result.
         """
-        ledger = trainer.join.ledger
+        ledger, model = trainer.join.ledger, trainer.engine.model.fingerprint
         gone, changed, trainer.changed = self._expire(trainer, clock), trainer.changed, set()
         changed -= gone
         self.written, self._checkpoints = len(gone) + len(changed), self._checkpoints + 1
         self._saved |= dict.fromkeys(changed, self._checkpoints)
-        keys: Changes = chain(dict.fromkeys(gone).items(), trainer.engine.export_keys(changed, self._encode_key))
+        keys: Changes = chain(
+            dict.fromkeys(gone).items(), trainer.engine.export_keys(changed, partial(self._encode_key, model))
+        )
         pages = [(f"{self._page}{page}", self._page_change(trainer, page)) for page in ledger.changed]
         ledger.changed.clear()
-        shared = self._shared.changes(trainer.engine.stack.export_shared() if trainer.engine.stack else None)
+        shared = self._shared.changes(trainer.engine.export_shared(), model)
         return chain(((self._key + key, change) for key, change in keys), pages, shared)
 
-    def _encode_key(self, key: str, description: KeyDescription, cells: Sequence[Array]) -> bytes:
-        return self._own.keys.encode(self._key + key, description, *cells)
+    def _encode_key(self, model: str, key: str, descriptions: Sequence[Description], rows: Sequence[Array]) -> bytes:
+        return self._own.encode_key(self._key + key, model, descriptions, rows)
 
     def _page_change(self, trainer: Trainer, page: int) -> Change:
         if page not in trainer.join.ledger.pages:
             return None
         entries = list(trainer.join.ledger.pages[page].values())
-        tickets = trainer.engine.tickets.export([entry.ticket for entry in entries if entry.ticket])
-        fields = {"model": trainer.engine.model.fingerprint, "entries": entries}
-        return codec.encoder(f"{self._page}{page}", fields, tickets)
+        saved = trainer.engine.export_records([entry.ticket for entry in entries if entry.ticket])
+        fields = {"model": trainer.engine.model.fingerprint, "marks": saved.marks, "members": saved.members}
+        return codec.encoder(f"{self._page}{page}", {**fields, "entries": entries}, saved.values)
 
     def _expire(self, trainer: Trainer, clock: float) -> set[str]:
         engine, oldest = trainer.engine, clock - trainer.config.expiry

@@ -16,6 +16,8 @@ from driftd.streams.files import Chunk
 _REMEMBERED = 1_000_000
 _LANDMARK_EVERY, _LANDMARKS = 1024, 100_000
 """Of older records, one in so many is remembered, which is enough to notice them."""
+_RUN = 32
+"""Where equal records are common, only so many in the same order are taken for repeats."""
 _WHERE = 40
 """A fingerprint's bits from this one up stand for the key, time and id; the others for the whole record."""
 _encode = msgspec.json.Encoder(enc_hook=str).encode
@@ -38,6 +40,8 @@ class Repeats:
         self._landmarks = np.frombuffer(positions.get("landmarks", b""), "<u8")
         self._order = np.argsort(self._earlier, kind="stable")
         self._sorted = self._earlier[self._order]
+        self._is_telling = self._is_identified or 2 * len(np.unique(self._sorted)) > len(self._sorted)
+        """Whether two records that are equal are likely to be the same."""
         self._fields: dict[tuple[str, ...], list[str]] = {}
         self.restart()
 
@@ -49,8 +53,7 @@ class Repeats:
 
     def can_tell(self, count: int) -> bool:
         """Whether the records of an earlier file, which had so many, would be recognised one by one."""
-        is_varied = 2 * len(np.unique(self._sorted)) > len(self._sorted)
-        return count <= len(self._earlier) and (self._is_identified or is_varied)
+        return count <= len(self._earlier) and self._is_telling
 
     def pass_over(self, records: Records) -> None:
         """Note records that are known to be repeats."""
@@ -97,7 +100,10 @@ class Repeats:
         for i, cell in enumerate(cells):
             following = cells[i + 1] if i + 1 < len(cells) else None
             place = self._next if self._has(self._next, cell) else self._anchor(starts[i], ends[i], following)
-            if place < 0:
+            if not self._is_telling:
+                is_run = place == self._next or self._earlier[place : place + _RUN].tolist() == cells[i : i + _RUN]
+                place = place if is_run else -1
+            elif place < 0:
                 after = -1 if following is None else self._anchor(starts[i + 1], ends[i + 1], None, is_sure=True)
                 place = self._edited(cell, following, self._next if self._next >= 0 else after - 1)
             found[i], self._next = place >= 0, place + 1 if place >= 0 else -1

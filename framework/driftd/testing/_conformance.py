@@ -84,6 +84,8 @@ def _hosting(offer: Offer, spelling: str) -> dict[str, Any]:
             return {"model": "ttnd", "weighter": spelling}
         case "feature-map":
             return {"model": "gd", "feature_map": spelling, "predictor": "ridge:inputs=*", "allow_pickle": True}
+        case "stage":
+            return {"model": "gd", "predictor": "ridge", "stage": [] if offer.plugin.default else spelling}
         case "predictor":
             return {"model": "gd", "feature_map": "lags", "predictor": spelling, "allow_pickle": True}
     return {

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from driftd.contracts.plugin import Array
-from driftd.engine.field_rows import CompiledFieldMonitor, FieldRows
+from driftd.engine.fields import CompiledFieldMonitor, FieldRows
 from driftd.registry import Registry
 from driftd.testing._model_rules import DOES_NOT_RESUME, NOT_DETERMINISTIC
 

@@ -40,11 +40,14 @@ class Trial:
 
     def __init__(self, options: dict[str, Any]) -> None:
         self._settings, self._store, self._lines = Settings.of(options), SqliteStore(None), b""
+        self._warnings: list[str] = []
         weakref.finalize(self, self._store.close)
         self._start()
 
     def _start(self) -> None:
-        self._worker = Worker(Config(self._settings), self._store)
+        config = Config(self._settings)
+        config.notices.say = lambda message, *_, **__: self._warnings.append(message)  # type: ignore[method-assign]
+        self._worker = Worker(config, self._store)
         self._worker.owned[FILE] = self._worker.restore(FILE)
         self._partition = self._worker.owned[FILE].partition
 
@@ -54,8 +57,8 @@ class Trial:
 
     def feed(self, records: list[Record]) -> "Trial":
         batch, results = self._worker.process(FILE, Input(records, range(len(records)), ["record"]))
-        if (stack := self._partition.main.engine.stack) and stack.faults:
-            raise DriftdError(f"it raised {next(iter(stack.failures.values()), 'an error, or answered with NaN')}")
+        if self._partition.main.engine.faults:
+            raise DriftdError(next(said for said in self._warnings if " raised " in said).partition("; the mix")[0])
         self._lines += output.encode(self._partition, batch, results)
         return self
 
@@ -98,7 +101,8 @@ class Trial:
         """The plugins' ordinary attributes, which no checkpoint holds."""
         config = self._worker.config
         plugins = [config.model.weighter, *config.monitors, *config.metrics.values()]
-        plugins += [*config.model.feature_maps, *config.model.predictors]
+        plugins += [part.plugin for part in (*config.model.feature_maps, *config.model.predictors)]
+        plugins += config.compiled.stages
         plugins += [plugin for track in config.model.tracks for plugin in (track.rule, *track.families)]
         return {
             f"{plugin.name}.{name}": repr(value)

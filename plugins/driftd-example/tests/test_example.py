@@ -5,7 +5,7 @@ import pytest
 from driftd.testing import check_plugin
 
 
-@pytest.mark.parametrize("name", ["decay", "leader"])
+@pytest.mark.parametrize("name", ["decay", "leader", "streak"])
 def test_it_keeps_the_rules(name):
     assert check_plugin(name) is None
 

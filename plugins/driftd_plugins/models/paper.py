@@ -1,8 +1,12 @@
 """The four models of Dereziński & Bhaskar. ``--drift`` replaces their linear drift."""
 
-from driftd import Model, Request, Track
+from driftd import DriftFamily, Model, Request, Track
+from driftd_plugins.drift_families.linear import Linear
+from driftd_plugins.drift_families.seasonal import Seasonal
+from driftd_plugins.step_rules.nlms import Nlms
+from driftd_plugins.weighters.fixed_share import FixedShare
 
-_STEP, _WEIGHTER = "nlms", "fixed-share"
+_STEP, _WEIGHTER = Nlms(), FixedShare()
 
 
 def gd(request: Request) -> Model:
@@ -28,5 +32,8 @@ def ttmp(request: Request) -> Model:
 
 
 def _drifting(request: Request, proxy: str | int) -> tuple[Track, ...]:
-    drifts = (*(request.drifts or ["linear"]), *(f"seasonal:period={period}" for period in request.periods))
+    drifts: tuple[str | DriftFamily, ...] = (
+        *(request.drifts or [Linear()]),
+        *(Seasonal(period=period) for period in request.periods),
+    )
     return tuple(Track(_STEP, drift, proxy) for drift in drifts)

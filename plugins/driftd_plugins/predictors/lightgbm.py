@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from driftd import Array, ObjectPredictor, Query, Scalar, State
+from driftd import Array, ObjectPredictor, Queries, Query, Scalar, State
 from driftd_plugins._checks import require
 from driftd_plugins.predictors._targets import target_of, to_prediction
 
@@ -48,10 +48,10 @@ class LightGbm(ObjectPredictor):
     leaves: int = 24
     rate: float = 0.08
 
-    kept_inputs = State(_room, "features", scope="partition", dtype=F)
-    kept_targets = State(_room, "outputs", scope="partition", dtype=F)
-    kept_guesses = State(_room, "outputs", scope="partition", dtype=F)
-    kept_weights = State(_room, scope="partition", dtype=F)
+    kept_inputs = State(_room, "features", scope="partition", dtype=F, filled="count")
+    kept_targets = State(_room, "outputs", scope="partition", dtype=F, filled="count")
+    kept_guesses = State(_room, "outputs", scope="partition", dtype=F, filled="count")
+    kept_weights = State(_room, scope="partition", dtype=F, filled="count")
     count = Scalar(scope="partition")
     begun = State(3, scope="partition")
     """The labels, inputs and outputs that there were when the last fit began."""
@@ -74,15 +74,19 @@ class LightGbm(ObjectPredictor):
     def load(self, saved: bytes) -> _Forest:
         return _read(saved)
 
-    def predict(self, prediction: Array, query: Query) -> None:
-        if not (query.ready and self.learner.boosters):
-            return
-        row = _single(query.inputs[None, : self.learner.boosters[0].num_feature()])
-        scores = np.concatenate([b.predict(row, raw_score=True, num_threads=1).ravel() for b in self.learner.boosters])
-        first = int(query.classes and len(scores) == 1)  # a binary model scores the second class
-        prediction[:] = 0.0
-        prediction[first : first + len(scores)] = scores
-        to_prediction(prediction, query, False)
+    def process(self, predictions: Array, queries: Queries) -> None:
+        """The trees change only when a fit takes effect, so the records up to then are predicted at once."""
+        waiting: list[int] = []
+        for i, query in enumerate(queries.each):
+            if queries.asked[i] and query.ready:
+                waiting.append(i)
+            for _ in range(queries.lessons[i]):
+                boosters = self.learner.boosters
+                self.learn(query, queries.labels[i])
+                if self.learner.boosters is not boosters:
+                    _predict(boosters, predictions, queries, waiting)
+                    waiting = []
+        _predict(self.learner.boosters, predictions, queries, waiting)
 
     def learn(self, query: Query, label: Array) -> None:
         if not query.ready or not len(query.inputs) or (query.resting and not self.due):
@@ -144,6 +148,18 @@ class LightGbm(ObjectPredictor):
             for own, labels, start in tasks
         )
         return _read(_SEPARATOR.join(booster.model_to_string() for booster in boosters).encode())
+
+
+def _predict(boosters: list[Any], predictions: Array, queries: Queries, rows: list[int]) -> None:
+    if not (boosters and rows):
+        return
+    inputs = _single(queries.inputs[rows, : boosters[0].num_feature()])
+    scores = np.column_stack([booster.predict(inputs, raw_score=True, num_threads=1) for booster in boosters])
+    first = int(queries.each[0].classes and scores.shape[1] == 1)  # a binary model scores the second class
+    predictions[rows] = 0.0
+    predictions[rows, first : first + scores.shape[1]] = scores
+    for row in rows:
+        to_prediction(predictions[row], queries.each[row], False)
 
 
 def _read(text: bytes) -> _Forest:

@@ -27,8 +27,8 @@ class Neighbours(Predictor):
 
     points = State("features", "memory", scope="partition", dtype=F)
     """Measured from ``origin``, which float32 can hold closely enough."""
-    targets = State("memory", "outputs", scope="partition", dtype=F)
-    weights = State("memory", scope="partition", dtype=F)
+    targets = State("memory", "outputs", scope="partition", dtype=F, filled="stored")
+    weights = State("memory", scope="partition", dtype=F, filled="stored")
     origin = State("features", scope="partition")
     mean = State("features", scope="partition")
     variance = State("features", scope="partition")

@@ -1,11 +1,12 @@
-"""One compiled plugin, one in plain Python, and an event hook."""
+"""Two compiled plugins, one in plain Python, and an event hook."""
 
 import json
 import os
 
-from driftd import DriftFamily, Weighter, hookimpl
+from driftd import DriftFamily, Stage, Weighter, hookimpl
 from driftd_example.decay import Decay
 from driftd_example.leader import Leader
+from driftd_example.streak import Streak
 
 
 @hookimpl
@@ -16,6 +17,11 @@ def register_drift_families() -> list[type[DriftFamily]]:
 @hookimpl
 def register_weighters() -> list[type[Weighter]]:
     return [Leader]
+
+
+@hookimpl
+def register_stages() -> list[type[Stage]]:
+    return [Streak]
 
 
 @hookimpl

@@ -1,0 +1,1 @@
+"""The stages that every model is offered: tracks, predictors and monitors."""

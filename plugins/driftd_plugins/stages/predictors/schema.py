@@ -1,0 +1,74 @@
+"""The fields, classes and inputs that a partition's predictors have met.
+
+Every list only grows, at its end, whatever becomes of the model. So older state always fits into the
+front of today's arrays.
+"""
+
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from typing import Any
+
+import msgspec
+
+from driftd import DriftdError, Setup, Stream
+
+SCALED, RECORD, CATEGORY = "scaled/", "record/", "category/"
+"""What the inputs that the stage itself offers begin with."""
+
+
+class Schema(msgspec.Struct, frozen=True):
+    """What the places in the stage's arrays stand for."""
+
+    fields: tuple[tuple[str, bool], ...] = ()
+    """Each with whether it holds categories."""
+    classes: tuple[Any, ...] = ()
+    inputs: tuple[str, ...] = ()
+    taken: dict[str, tuple[str, ...]] = {}
+    """Each predictor's inputs, by its id."""
+
+    def stream(self, setup: Setup) -> Stream:
+        names, categorical = tuple(name for name, _ in self.fields), tuple(kind for _, kind in self.fields)
+        return Stream(names, categorical, len(self.classes) if setup.classify else setup.targets, setup.classify)
+
+    def made(self, setup: Setup) -> list[list[str]]:
+        """The full names of each feature map's inputs."""
+        found = []
+        for id_, _, feature_map in setup.feature_maps:
+            try:
+                found.append([f"{id_}/{name}" for name in feature_map.names(self.stream(setup))])
+            except Exception as error:
+                raise DriftdError(f"{setup.blame(type(feature_map))} raised {type(error).__name__}: {error}") from error
+            if len(set(found[-1])) < len(found[-1]):
+                raise DriftdError(f"{setup.blame(type(feature_map))} gives two inputs the same name")
+        return found
+
+    def grown(self, setup: Setup, fields: Sequence[tuple[str, bool]] = (), classes: Sequence[Any] = ()) -> "Schema":
+        """With more fields or classes, and all the inputs that the model then has."""
+        wider = Schema((*self.fields, *fields), (*self.classes, *classes))
+        made = [name for names in wider.made(setup) for name in names]
+        scaled = [SCALED + name for name, categorical in wider.fields if not categorical]
+        raw = [(CATEGORY if categorical else RECORD) + name for name, categorical in wider.fields]
+        usual, taken = made if setup.feature_maps else raw, {}
+        for id_, _, predictor in setup.predictors:
+            chosen = _chosen(predictor.inputs.split(), usual, [*made, *scaled], raw)
+            taken[id_] = _extended(self.taken.get(id_, ()), chosen)[: predictor.width]
+        inputs = _extended(self.inputs, [*made, *(name for names in taken.values() for name in names)])
+        return Schema(wider.fields, wider.classes, inputs, taken)
+
+
+def _extended(old: Sequence[str], new: Sequence[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys([*old, *new]))
+
+
+def _chosen(patterns: Sequence[str], usual: Sequence[str], prepared: Sequence[str], raw: Sequence[str]) -> list[str]:
+    """The inputs that a predictor's patterns match; see `Predictor`."""
+    unwanted = [pattern[1:] for pattern in patterns if pattern.startswith("-")]
+    wanted = [pattern for pattern in patterns if not pattern.startswith("-")]
+    spelled_out = [pattern for pattern in wanted if pattern.startswith((RECORD, CATEGORY))]
+    matches = [name for name in prepared if _matches(name, wanted)] if wanted else list(usual)
+    matches += [name for name in raw if _matches(name, spelled_out)]
+    return [name for name in matches if not _matches(name, unwanted)]
+
+
+def _matches(name: str, patterns: Sequence[str]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
