@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test test-slow test-lowest lint kafka bench
+.PHONY: demo test test-slow test-lowest lint kafka bench weights
 
 demo: .venv/installed
 	$(BIN)/driftd demo
@@ -31,6 +31,9 @@ kafka: .venv/installed
 
 bench: .venv/installed-bench
 	PYTHONPATH=tests $(BIN)/python -m benchmarks $(ONLY)
+
+weights: .venv/installed-dev
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python tools/pretrain.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

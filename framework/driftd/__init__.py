@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         Scored,
         Validator,
     )
+    from driftd.contracts.forecasting import KNOWN_FIELDS, LEVELS, Forecaster, Observation, Question, Series
     from driftd.contracts.formats import Format, Messages, Table
     from driftd.contracts.frames import Frame, Given
     from driftd.contracts.hooks import hookimpl
@@ -43,6 +44,8 @@ if TYPE_CHECKING:
     from driftd.runtime.learner import Learner
 
 __all__ = [
+    "KNOWN_FIELDS",
+    "LEVELS",
     "Array",
     "BadRecordError",
     "Bins",
@@ -55,6 +58,7 @@ __all__ = [
     "FeatureMap",
     "Feedback",
     "FieldMonitor",
+    "Forecaster",
     "Format",
     "Frame",
     "Given",
@@ -66,6 +70,7 @@ __all__ = [
     "Model",
     "Monitor",
     "ObjectPredictor",
+    "Observation",
     "Operation",
     "Operations",
     "Outcome",
@@ -75,12 +80,14 @@ __all__ = [
     "Proxy",
     "Queries",
     "Query",
+    "Question",
     "Reading",
     "Reads",
     "Request",
     "Scalar",
     "Scored",
     "Scratch",
+    "Series",
     "Setup",
     "Span",
     "Stage",
@@ -119,6 +126,7 @@ if not TYPE_CHECKING:
         "hooks",
         "vectors",
         "frames",
+        "forecasting",
         "stages",
     )
     __getattr__ = exporter(__all__, ["errors", *(f"contracts.{name}" for name in _CONTRACTS), "runtime.learner"])

@@ -15,6 +15,7 @@ import pluggy
 
 from driftd.contracts import hooks
 from driftd.contracts.evaluation import Evaluator
+from driftd.contracts.forecasting import Forecaster
 from driftd.contracts.formats import Format
 from driftd.contracts.learning import DriftFamily, StepRule, Weighter
 from driftd.contracts.options import configure
@@ -30,6 +31,7 @@ KINDS: dict[str, tuple[str, type | None]] = {
     "weighter": ("register_weighters", Weighter),
     "feature-map": ("register_feature_maps", FeatureMap),
     "predictor": ("register_predictors", Predictor),
+    "forecaster": ("register_forecasters", Forecaster),
     "stage": ("register_stages", Stage),
     "evaluator": ("register_evaluators", Evaluator),
     "model": ("register_models", None),

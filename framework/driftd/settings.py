@@ -1,6 +1,8 @@
 """The model options: what the command line, the configuration file and `Learner` all accept."""
 
+import contextlib
 import difflib
+import functools
 import math
 import re
 import zoneinfo
@@ -8,6 +10,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 
+from driftd.contracts.forecasting import KNOWN_FIELDS
 from driftd.contracts.plugin import seconds
 from driftd.errors import UsageError
 
@@ -16,7 +19,7 @@ MESSAGE_KEY, MESSAGE_TIME = "@key", "@timestamp"
 _Count = Annotated[int, msgspec.Meta(ge=1)]
 _Length = str | float
 _Label = str | bool | int | float
-COMMA_LISTS = ("target", "features", "ignore", "categorical", "horizon")
+COMMA_LISTS = ("target", "features", "ignore", "categorical", "horizon", "quantiles", "known")
 _LISTS = (
     *COMMA_LISTS,
     "missing",
@@ -63,7 +66,7 @@ class SpelledTrack(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     name: str | None = None
 
 
-class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Settings(msgspec.Struct, frozen=True, kw_only=True, dict=True, forbid_unknown_fields=True):
     """One field for each model option. They are described in `driftd.cli.options`."""
 
     target: tuple[str, ...] = ("y",)
@@ -90,6 +93,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     key_expiry: _Length | None = None
     period: tuple[_Length, ...] = ()
     horizon: tuple[str | int, ...] = ()
+    quantiles: tuple[str | float, ...] = ()
+    known: tuple[str, ...] = ()
+    holidays: str | None = None
     bounds: str | tuple[float | None, float | None] | None = None
     model: str = "auto"
     step: str | None = None
@@ -99,6 +105,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     tracks: tuple[SpelledTrack, ...] = ()
     feature_map: tuple[str, ...] = ()
     predictor: tuple[str, ...] = ()
+    forecaster: str | None = None
     stage: tuple[str, ...] = ()
     raw: bool = False
     evaluator: tuple[str, ...] = ()
@@ -153,8 +160,12 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
         roles = [*self.target, *filter(None, (self.key, self.time, self.id, self.weight, self.baseline))]
         if twice := {name for name in self.target if roles.count(name) > 1 or name in self.features}:
             raise UsageError(f"the target {min(twice)!r} is also given another role")
-        if self.classify and (self.horizon or self.bounds):
-            raise UsageError("--horizon and --bounds are for numbers, and not for --task classification")
+        if self.classify and (self.horizon or self.bounds or self.quantiles):
+            raise UsageError("--horizon, --quantiles and --bounds are for numbers, and not for --task classification")
+        if (self.known or self.holidays) and not (self.horizon and self.time):
+            raise UsageError("--known and --holidays are for forecasts, and need --horizon and --time")
+        if len(self.known) > KNOWN_FIELDS - 3 or set(self.known) & set(roles):
+            raise UsageError(f"--known takes at most {KNOWN_FIELDS - 3} fields, none of which has another role")
         if self.positive is not None and not self.classify:
             raise UsageError("--positive needs --task classification")
         if self.timezone and not self.time:
@@ -163,7 +174,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
             raise UsageError("--baseline and --label-default take one --target")
         if self.label_default is not None and self.id and self.label_timeout is None:
             raise UsageError("--label-default needs --label-timeout, to say how long a label can take")
-        _ = self.zone, self.limits, self.horizons  # each raises if its option is malformed
+        _ = self.zone, self.limits, self.horizons, self.levels  # each raises if its option is malformed
 
     @property
     def zone(self) -> zoneinfo.ZoneInfo | None:
@@ -186,6 +197,16 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
         return low, high
 
     @property
+    def levels(self) -> tuple[float, ...]:
+        """The ``quantiles``, in order."""
+        with contextlib.suppress(ValueError):
+            if all(0.01 <= float(level) <= 0.99 for level in self.quantiles):
+                return tuple(sorted(set(map(float, self.quantiles))))
+        raise UsageError(
+            f"--quantiles {','.join(map(str, self.quantiles))}: give levels from 0.01 to 0.99, as in 0.1,0.9"
+        )
+
+    @functools.cached_property
     def horizons(self) -> tuple[Horizon, ...]:
         """``1d..30d`` stands for 1d, 2d and so on."""
         names: list[str] = []

@@ -6,6 +6,7 @@ from driftd import (
     DriftFamily,
     FeatureMap,
     FieldMonitor,
+    Forecaster,
     Format,
     Metric,
     Model,
@@ -38,6 +39,7 @@ from driftd_plugins.evaluators.page_hinkley import PageHinkley
 from driftd_plugins.evaluators.probabilities import Brier, Calibration, Ranking
 from driftd_plugins.evaluators.regression import R2, Coverage, Mae, RelativeMae, Rmse
 from driftd_plugins.evaluators.regret import Regret
+from driftd_plugins.evaluators.totals import Pinball, Totals
 from driftd_plugins.feature_maps.calendar import Calendar
 from driftd_plugins.feature_maps.categories import Categories
 from driftd_plugins.feature_maps.changes import Changes
@@ -46,6 +48,7 @@ from driftd_plugins.feature_maps.found_cycles import FoundCycles
 from driftd_plugins.feature_maps.lags import Lags
 from driftd_plugins.feature_maps.pca import Pca
 from driftd_plugins.feature_maps.tracks import Tracks
+from driftd_plugins.forecasters.pretrained import Pretrained
 from driftd_plugins.formats.arff import Arff
 from driftd_plugins.formats.csv import Csv
 from driftd_plugins.formats.json import Json
@@ -62,8 +65,10 @@ from driftd_plugins.predictors.neighbours import Neighbours
 from driftd_plugins.predictors.net import Net
 from driftd_plugins.predictors.ridge import Ridge
 from driftd_plugins.predictors.river import River
+from driftd_plugins.stages.forecasts.stage import Forecasts
 from driftd_plugins.stages.monitors import Monitors
 from driftd_plugins.stages.predictors.stage import PredictorStage
+from driftd_plugins.stages.quantiles import Quantiles
 from driftd_plugins.stages.tracks.stage import TrackStage
 from driftd_plugins.step_rules.adam import Adam
 from driftd_plugins.step_rules.adversarial import Adversarial
@@ -107,8 +112,13 @@ def register_predictors() -> list[type[Predictor]]:
 
 
 @hookimpl
+def register_forecasters() -> list[type[Forecaster]]:
+    return [Pretrained]
+
+
+@hookimpl
 def register_stages() -> list[type[Stage]]:
-    return [TrackStage, PredictorStage, Monitors]
+    return [TrackStage, PredictorStage, Quantiles, Monitors, Forecasts]
 
 
 @hookimpl
@@ -120,6 +130,8 @@ def register_evaluators() -> list[type[Metric | Monitor | FieldMonitor | Validat
             R2,
             RelativeMae,
             Coverage,
+            Totals,
+            Pinball,
             Accuracy,
             Kappa,
             KappaTemporal,

@@ -99,9 +99,9 @@ def print_summary(summary: dict[str, Any], as_json: bool) -> None:
     print_table(["", *spans], ([name, *(figure(span[name]) for span in spans.values())] for name in spans["all"]))
     if forecasts := summary.get("forecasts"):
         print()
-        names = ("mae", "seasonal_naive_mae", "coverage")
+        names = [name for name in forecasts[0] if name not in ("horizon", "count")]
         print_table(
-            ["horizon", *names], ([found["horizon"], *(figure(found[n]) for n in names)] for found in forecasts)
+            ["horizon", *names], ([found["horizon"], *(figure(found.get(n)) for n in names)] for found in forecasts)
         )
     if validation := summary.get("validation"):
         print()

@@ -62,7 +62,9 @@ def _described(offer: "Offer") -> dict[str, Any]:
 @plugins.command()
 @click.argument(
     "kind",
-    type=click.Choice(["drift-family", "step-rule", "weighter", "evaluator", "feature-map", "predictor", "stage"]),
+    type=click.Choice(
+        ["drift-family", "step-rule", "weighter", "evaluator", "feature-map", "predictor", "forecaster", "stage"]
+    ),
 )
 @click.argument("name")
 @click.option("--directory", type=PATH, help="Where to write it.  [default: ./driftd-NAME]")

@@ -49,6 +49,9 @@ class Scored(NamedTuple):
     Where no class of interest is named, it is 3 for the class that sorts last, and 2 for the other.
     A third class has -1.
     """
+    quantiles: Array | None = None
+    levels: tuple[float, ...] = ()
+    """With ``--quantiles``: those that were predicted, along a third axis, and their levels."""
 
 
 class Bins(NamedTuple):
@@ -67,6 +70,8 @@ class Metric(Evaluator):
 
     weighted: ClassVar[bool] = False
     """True if ``--weight`` multiplies its terms. ``sums["count"]`` is then the sum of the weights."""
+    judges_forecasts: ClassVar[bool] = False
+    """True if it also judges each horizon."""
 
     def terms(self, scored: Scored) -> Mapping[str, Array | Bins]:
         """Name the terms to be summed: each a number, or a vector, for every row. NaN adds nothing.

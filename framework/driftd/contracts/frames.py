@@ -17,6 +17,9 @@ class Frame:
     def set_first_values(self) -> None:
         """Set what the ``fill`` of its state cannot say. It is ordinary Python."""
 
+    def set_first_shared(self) -> None:
+        """The same for the state that a partition's keys share."""
+
     def admit(self, new: NDArray[np.bool_], saved: Mapping[str, Mapping[str, Array]]) -> None:
         """Adjust the state after the model has gained or lost some of this frame's members. It is ordinary Python.
 

@@ -6,6 +6,7 @@ from typing import Any
 import pluggy
 
 from driftd.contracts.evaluation import Evaluator, Scored
+from driftd.contracts.forecasting import Forecaster
 from driftd.contracts.formats import Format
 from driftd.contracts.learning import DriftFamily, StepRule, Weighter
 from driftd.contracts.model import NamedModel
@@ -29,6 +30,8 @@ class Offers:
     def register_feature_maps(self) -> Iterable[type[FeatureMap]] | None: ...
     @hookspec
     def register_predictors(self) -> Iterable[type[Predictor]] | None: ...
+    @hookspec
+    def register_forecasters(self) -> Iterable[type[Forecaster]] | None: ...
     @hookspec
     def register_stages(self) -> Iterable[type[Stage]] | None: ...
     @hookspec

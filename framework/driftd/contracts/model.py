@@ -32,6 +32,10 @@ class Model(msgspec.Struct, frozen=True):
     """What mixes the first guess with the predictors, if not ``weighter``."""
     keeps_sign: bool = False
     """True if the final mix and its interval stay at 0 or above for a target that has never been negative."""
+    means: bool = False
+    """True if a number is predicted by its mean. The mix on its own is nearer to the median."""
+    forecaster: str | Plugin | None = None
+    """Without one, each horizon has a copy of the model."""
     stages: tuple[str | Plugin, ...] = ()
     """Those that follow the default ones."""
 

@@ -17,7 +17,7 @@ from driftd.contracts.learning import DriftFamily, StepRule, Weighter
 from driftd.contracts.plugin import Array, Plugin, Stored, kernel
 
 # The flags of an operation, which `Operation` explains.
-PREDICT, LEARN, PEEK, MUTE, AWAITED = 1, 2, 4, 8, 16
+PREDICT, LEARN, PEEK, MUTE, AWAITED, PLAN = 1, 2, 4, 8, 16, 32
 
 
 class Verdict(enum.IntEnum):
@@ -47,8 +47,8 @@ class Reads(Stored):
 class Value(Reads):
     """Declare a value that the stage writes, or changes. It starts as ``fill`` in each operation.
 
-    A dimension is a number, ``"targets"``, ``"classes"``, ``"columns"``, or a name that `Layout.make_room` gives a
-    size. Only the first has exactly that size; the others may have spare cells.
+    A dimension is a number, ``"targets"``, ``"classes"``, ``"columns"``, ``"horizons"``, ``"levels"``, or a name that
+    `Layout.make_room` gives a size. Only the first has exactly that size; the others may have spare cells.
 
     A value that is ``kept`` is there again when the record's label comes. One with an ``output`` goes into each
     prediction under that name, unless it is NaN.
@@ -101,6 +101,11 @@ class Operation:
         return int(self.flags) & MUTE > 0
 
     @kernel
+    def is_plan(self) -> bool:
+        """Whether it is a peek at a future record, whose known fields are to be kept."""
+        return int(self.flags) & PLAN > 0
+
+    @kernel
     def is_awaited(self) -> bool:
         """Whether the record has its label, or waits for it."""
         return int(self.flags) & AWAITED > 0
@@ -136,7 +141,17 @@ class Setup(NamedTuple):
     predictors: Sequence[WiredPart]
     final_weighter: Weighter
     keeps_sign: bool
+    means: bool
+    forecaster: WiredPart | None
+    """None too where there is no horizon."""
     monitors: Sequence[Monitor]
+    levels: tuple[float, ...]
+    """Those of ``--quantiles``."""
+    horizons: tuple[float, ...]
+    known: tuple[str, ...]
+    """The fields whose future is known. The names of those that the calendar gives begin with "@"."""
+    periods: tuple[float, ...]
+    keyed: bool
     targets: int
     classify: bool
     raw: bool
@@ -248,7 +263,7 @@ class Stage(Plugin, Frame):
     shape_type: ClassVar[Any] = None
     """The msgspec struct that says what the state has grown to hold. With no arguments it is the first shape."""
     shape_per_key: ClassVar[bool] = False
-    """True if each key has a shape of its own. The stage then has no state that keys share."""
+    """True if each key has a shape of its own. The size of what the keys share cannot depend on it."""
 
     row = Reads("cells")
     fresh_row = Given.floats("cells")

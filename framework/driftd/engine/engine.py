@@ -63,7 +63,7 @@ class Engine:
         """For how many outputs the stages say why a prediction is what it is."""
         self._lent: set[str] = set()
         """The keys whose rows an export has yet to read. Each is copied before it next changes."""
-        self.values, self._chunk = Values(model.stages, model.setup.targets), Chunk()
+        self.values, self._chunk = Values(model.stages, model.setup), Chunk()
         objects = (part for part in model.setup.predictors if isinstance(part.plugin, ObjectPredictor))
         self._holders = {part.id: Holder(part.plugin, model.setup) for part in objects}
         self._states = [StageState(stage, model, vocabulary, self.values, self._holders) for stage in model.stages]

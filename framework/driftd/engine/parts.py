@@ -56,6 +56,7 @@ class Parts(msgspec.Struct, frozen=True, omit_defaults=True):
     """One, if there are predictors."""
     stages: tuple[Part, ...] = ()
     """Those that are no default."""
+    forecasters: tuple[Part, ...] = ()
 
     @property
     def fingerprint(self) -> str:
@@ -69,6 +70,7 @@ class Parts(msgspec.Struct, frozen=True, omit_defaults=True):
             "predictor": self.predictors,
             "final weighter": self.final_weighters,
             "stage": self.stages,
+            "forecaster": self.forecasters,
         }
 
     @property

@@ -13,7 +13,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.lowering import BaseLower
 from numba.extending import overload_method, register_jitable
 
-from driftd.contracts import evaluation, learning, stacking, stages
+from driftd.contracts import evaluation, forecasting, learning, stacking, stages
 from driftd.contracts.plugin import Shape, State, kernel, overridden
 from driftd.errors import first_line
 from driftd.jit import CompileError, MisfitError, _lanes, _product, frames  # noqa: F401  (they teach numba on import)
@@ -35,6 +35,9 @@ _OUTCOME = types.NamedTuple((*[_VECTOR] * 4, _REAL, _REAL), evaluation.Outcome)
 _READING = types.NamedTuple((_REAL, _REAL, types.boolean), evaluation.Reading)
 _CONTEXT = types.NamedTuple((*[_VECTOR] * 9, *[_REAL] * 4, *[types.boolean] * 2), stacking.Context)
 _QUERY = types.NamedTuple((*[_VECTOR] * 5, _REAL, _REAL, *[types.boolean] * 4), stacking.Query)
+_SERIES = types.NamedTuple((_REAL, _VECTOR, _VECTOR, types.boolean), forecasting.Series)
+_OBSERVATION = types.NamedTuple((_REAL, _REAL, _VECTOR, types.boolean), forecasting.Observation)
+_QUESTION = types.NamedTuple((_REAL, _VECTOR, _MATRIX, _VECTOR, _REAL, _VECTOR, _VECTOR), forecasting.Question)
 _SIGNATURES: dict[type, dict[str, Any]] = {
     learning.StepRule: {"prepare": types.none(_EXAMPLE), "step": types.none(_MATRIX, _VECTOR, _EXAMPLE)},
     learning.DriftFamily: {"observe": types.none(_PROXY, _SPAN), "move": types.none(_MATRIX, _SPAN)},
@@ -45,6 +48,11 @@ _SIGNATURES: dict[type, dict[str, Any]] = {
         "extract": types.none(_VECTOR, _CONTEXT),
         "see": types.none(_CONTEXT),
         "learn": types.none(_CONTEXT, _VECTOR),
+    },
+    forecasting.Forecaster: {
+        "learn": types.none(_SERIES, _OBSERVATION),
+        "forecast": types.none(_MATRIX, _SERIES, _QUESTION),
+        "settle": types.none(_VECTOR, _REAL),
     },
     stacking.Predictor: {"predict": types.none(_VECTOR, _QUERY), "learn": types.none(_QUERY, _VECTOR)},
 }
@@ -74,7 +82,7 @@ def method_addresses(cls: Any, known: Known) -> tuple[int, ...]:
     for name, method in overridden(cls).items():
         signature = signatures[name].return_type(frame, *signatures[name].args)
         try:
-            result = _compile_method(method, signature, issubclass(cls, stacking.Predictor))
+            result = _compile_method(method, signature, issubclass(cls, (stacking.Predictor, forecasting.Forecaster)))
         except Exception as error:
             if cls is not _Probe:
                 _check_numba()

@@ -4,6 +4,7 @@ Whatever belongs to a partition is labelled with it and comes from its checkpoin
 series follow it from worker to worker and their sum is right.
 """
 
+from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
@@ -114,11 +115,12 @@ def of_evaluators(worker: Worker) -> Iterable[Metric]:
         _bins(worker),
     )
     forecast_terms = (
-        ((number, forecaster.horizon.name, term, horizon), value)
+        ((number, lead.name, term, horizon), value)
         for number, state in sorted(worker.owned.items())
-        for forecaster in state.partition.forecasters
+        if (forecasts := state.partition.forecasts)
+        for h, lead in enumerate(worker.config.settings.horizons)
         for horizon in HORIZONS
-        for term, value in forecaster.trainer.tallies["forecasts"].numbers(horizon).items()
+        for term, value in ChainMap(*(tally.numbers(horizon) for tally in forecasts.tallies(h).values())).items()
     )
     yield gauge(
         "forecast_terms", "The sums from which forecasts are judged.", "partition lead term horizon", forecast_terms

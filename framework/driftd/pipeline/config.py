@@ -15,11 +15,14 @@ from driftd.engine.model import CompiledModel
 from driftd.errors import UsageError
 from driftd.notices import Notices
 from driftd.pipeline.classes import is_positive
+from driftd.pipeline.forecast_errors import ForecastErrors
+from driftd.pipeline.known import Known
 from driftd.pipeline.skipping import Stretches
 from driftd.pipeline.wiring import make_plugin, wire_model
 from driftd.registry import Registry
 from driftd.settings import Settings
 
+_HOLIDAY_FIELDS = ("@holiday", "@which holiday", "@beside a holiday")
 _MAX_MONITORS = 32
 """Each monitor has one bit in the number that holds a label's alarms."""
 
@@ -40,7 +43,12 @@ class Config:
         self.unlearned = Stretches(settings)
         self.notices = Notices()
         self.model = wire_model(settings, self.registry)
-        evaluators = self._evaluators() if evaluate else []
+        self.known = Known(settings)
+        evaluators = self._evaluators() if evaluate or settings.horizon or settings.quantiles else []
+        self._interval_monitors = [e for _, e in evaluators if isinstance(e, Monitor) and not e.alarms]
+        judging = {spell(e): e for _, e in evaluators if isinstance(e, Metric) and e.judges_forecasts}
+        self.forecast_metrics: dict[str, Metric] = {"forecasts": ForecastErrors(), **judging}
+        evaluators = [(id_, e) for id_, e in evaluators if evaluate or e in self._interval_monitors]
         self.metrics = {spell(e): e for _, e in evaluators if isinstance(e, Metric)}
         self.monitors = [e for _, e in evaluators if isinstance(e, Monitor)]
         self._field_monitors = {id_: e for id_, e in evaluators if isinstance(e, FieldMonitor)}
@@ -52,7 +60,7 @@ class Config:
     @cached_property
     def compiled(self) -> CompiledModel:
         """Compiled on first use, so that every mistake in the options is reported before that wait."""
-        return self._compile(self.monitors, self.model.stages, compare=bool(self.metrics))
+        return self._compile(self.monitors, self.model.stages, compare=bool(self.metrics), is_main=True)
 
     @cached_property
     def compiled_copy(self) -> CompiledModel:
@@ -68,8 +76,7 @@ class Config:
     @cached_property
     def compiled_forecast(self) -> CompiledModel:
         """The model as a horizon trains it. It has intervals even where nothing is evaluated."""
-        quiet = [e for _, e in self._evaluators() if isinstance(e, Monitor) and not e.alarms]
-        return self._compile(quiet, [], compare=False, is_forecast=True)
+        return self._compile(self._interval_monitors, [], compare=False, is_forecast=True)
 
     def check_lasting_state(self) -> None:
         """Call it before any state is stored that outlives the process, and before any is read."""
@@ -85,7 +92,7 @@ class Config:
         _ = self.compiled, self.compiled_field_monitors
         if self.validator:
             _ = self.compiled_copy
-        if self.settings.horizon:
+        if self.settings.horizon and not self.model.forecaster:
             _ = self.compiled_forecast
 
     def _evaluators(self) -> list[tuple[str, Evaluator]]:
@@ -115,11 +122,21 @@ class Config:
         return list(by_class.values())
 
     def _compile(
-        self, monitors: Sequence[Monitor], stages: Sequence[Stage], compare: bool, is_forecast: bool = False
+        self,
+        monitors: Sequence[Monitor],
+        stages: Sequence[Stage],
+        compare: bool,
+        is_forecast: bool = False,
+        is_main: bool = False,
     ) -> CompiledModel:
-        settings, model = self.settings, self.model
+        settings, model = self.settings, self.model if is_main else self.model._replace(forecaster=None)
         setup = Setup(
             **{name: getattr(model, name) for name in model._fields if name in Setup._fields},
+            levels=settings.levels,
+            horizons=tuple(horizon.length for horizon in settings.horizons) if model.forecaster else (),
+            known=(*settings.known, *_HOLIDAY_FIELDS * bool(settings.holidays)) if model.forecaster else (),
+            periods=settings.periods,
+            keyed=bool(settings.key),
             monitors=monitors,
             targets=len(settings.target),
             classify=settings.classify,

@@ -64,8 +64,6 @@ class Plan(NamedTuple):
     sources: list[int]
     """The row of the batch that set each one off."""
     times: Array
-    forecasts: list[Entry]
-    """The forecasts that it makes."""
 
 
 class ForecastJoin:
@@ -94,10 +92,10 @@ class ForecastJoin:
     def waiting(self) -> int:
         return len(self.ledger.queues[Role.HELD])
 
-    def latest(self, keys: Sequence[str] | None) -> dict[str, Entry]:
-        """For each of some keys or of all, the forecast from its latest record."""
+    def latest(self, keys: Sequence[str]) -> dict[str, Entry]:
+        """For each of some keys, the forecast from its latest record."""
         queues = self._by_key[Role.HELD]
-        return {key: self._latest(key) for key in keys or queues if key in queues}
+        return {key: self._latest(key) for key in keys if key in queues}
 
     def _latest(self, key: str) -> Entry:
         """A record that came late does not count, nor does a wild date that other records have followed."""
@@ -129,7 +127,7 @@ class ForecastJoin:
         """Turn events into operations. The engine must run them before the next call."""
         while self._spent:
             self._tickets.give_back(self._spent.pop())
-        steps, forecasts = [], []
+        steps = []
         for event in events:
             if self._seen:
                 self._forget_idle_keys(event.stamp)
@@ -137,7 +135,6 @@ class ForecastJoin:
                 steps.append(self._learn(event))
             if event.is_predicted:
                 made = self._forecast(event)
-                forecasts.append(made)
                 steps.append(Step(PREDICT, event, self.local_time(made), made.ticket, None))
         kinds, causes, times, tickets, naive = zip(*steps, strict=True)
         keys, _, _, rows, _, _, labels, weights = zip(*causes, strict=True)
@@ -145,7 +142,7 @@ class ForecastJoin:
         operations = Operations(kinds, keys, range(len(steps)), tickets, [1] * len(steps), known, None, weights)
         compared = np.array([label or self._no_label for label in naive])
         schedule = Schedule(operations, [kind == LEARN for kind in kinds], None, compared)
-        return Plan(schedule, list(rows), np.array(times), forecasts)
+        return Plan(schedule, list(rows), np.array(times))
 
     def local_time(self, made: Entry) -> float:
         """The time that a forecast is for, on the key's clock."""

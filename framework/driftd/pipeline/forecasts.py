@@ -1,142 +1,167 @@
-"""Forecasts: a copy of the model for each horizon, which learns to go from a record to the label that far ahead.
+"""A partition's forecasts: it asks the model's forecaster for them, or a copy of the model for each horizon."""
 
-So each has its own weights and intervals, and nothing is assumed of a feature's future value.
-"""
-
-import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from driftd.contracts.evaluation import Metric, Scored
+from driftd.contracts.evaluation import Scored
 from driftd.contracts.plugin import Array
-from driftd.contracts.stages import LEARN, PREDICT, Verdict
 from driftd.pipeline.config import Config
-from driftd.pipeline.forecast_join import Event, ForecastJoin
-from driftd.pipeline.ledger import Entry
-from driftd.pipeline.tally import figures
-from driftd.pipeline.trainer import ColdKeys, Results, Trainer
+from driftd.pipeline.forecast_output import LOWER, MEAN, NAIVE, QUANTILES, UPPER, Made
+from driftd.pipeline.horizon_copies import HorizonCopy, events_of
+from driftd.pipeline.horizons import Due
+from driftd.pipeline.tally import Tallies, figures
+from driftd.pipeline.trainer import Results, Trainer
 from driftd.records.batch import Batch
-from driftd.records.calendars import iso_time
-from driftd.records.schema import Schema
-from driftd.settings import Horizon
+
+REVIEW_EVERY = 128
+"""A copy that an earlier release stored is compared with the forecaster after every so many records."""
+_FEWEST_COMPARED = 100
 
 
-class ForecastErrors(Metric):
-    """The error and coverage of forecasts, beside that of the seasonal naive rule, which is in ``persistent``."""
+class Forecasts:
+    """Where the model has a forecaster, the only copies are stored ones, which answer until it is as good."""
 
-    name = "forecasts"
-    weighted = True
-
-    def terms(self, scored: Scored) -> Mapping[str, Array]:
-        return {
-            "absolute_error": np.abs(scored.label - scored.prediction).mean(axis=1),
-            "naive_error": np.abs(scored.label - scored.persistent).mean(axis=1),
-            "covered": ((scored.lower <= scored.label) & (scored.label <= scored.upper)).mean(axis=1),
-            "intervals": 1.0 - np.isnan(scored.lower[:, 0]),
+    def __init__(self, config: Config, main: Trainer, copies: Sequence[HorizonCopy]) -> None:
+        self._config, self._settings, self._main = config, config.settings, main
+        self.has_forecaster = config.model.forecaster is not None
+        self.copies = {self._settings.horizons.index(copy.horizon): copy for copy in copies}
+        """By the position of their horizons."""
+        metrics, settings = config.forecast_metrics, config.settings
+        self.own_tallies = {
+            f"forecasts {horizon.length:.17g} {horizon.is_local}/": Tallies(
+                metrics, settings.eval_window, settings.eval_fading, config.registry.blame
+            )
+            for horizon in (settings.horizons if self.has_forecaster else ())
         }
+        """The forecaster's, by the names under which they are saved."""
 
-    def figures(self, sums: Mapping[str, Array]) -> Mapping[str, Array]:
-        return {
-            "mae": sums["absolute_error"] / sums["count"],
-            "coverage": sums["covered"] / sums["intervals"],
-            "seasonal_naive_mae": sums["naive_error"] / sums["count"],
-        }
+    def tallies(self, h: int) -> Tallies:
+        return self.copies[h].trainer.tallies if h in self.copies else list(self.own_tallies.values())[h]
+
+    def prepare(self, batch: Batch) -> None:
+        """Give a batch the values that the forecaster needs, and mark its plans."""
+        if not self.has_forecaster:
+            return
+        settings, count, known = self._settings, len(batch.times), self._config.known
+        offsets = np.zeros(count) if batch.offsets is None else batch.offsets
+        times = batch.times + offsets if settings.time else np.zeros(count)
+        due = Due.of(settings, times, offsets)
+        batch.given = {"due": due.times, "offset": offsets, "due_offset": due.offsets}
+        if settings.known or settings.holidays:
+            columns = [
+                known.read(field, batch.cells(field)) if batch.pieces else self._column(batch, field)
+                for field in settings.known
+            ]
+            batch.given |= {
+                "known_fields": known.now(columns, times),
+                "ahead_known": known.ahead(batch.keys or [""] * count, due),
+            }
+        if settings.known and settings.label_default is None:
+            batch.plans = np.isnan(batch.labels).all(axis=1) & np.array(
+                [not id_ for id_ in batch.ids or [None] * count], bool
+            )
+
+    def _column(self, batch: Batch, field: str) -> Sequence[float]:
+        """That of a batch which was made from arrays."""
+        place = self._main.schema.places.get(field, -1)
+        return batch.values[:, place].tolist() if 0 <= place < batch.values.shape[1] else [np.nan] * len(batch.times)
+
+    def process(self, batch: Batch, results: Results, stamps: Array) -> Made:
+        """Score the forecasts whose labels have come, and return those of the records that were predicted."""
+        made = self._made(batch, results)
+        if self.has_forecaster:
+            self._score(results.outputs.values)
+            self._main.counts["unplanned"] += int(results.values["unplanned"].sum())
+        events = events_of(results, stamps) if self.copies else []
+        for h, copy in self.copies.items():
+            made.answers[made.given, h] = copy.process(batch, stamps, events)
+        return made
+
+    def peek(self, batch: Batch, results: Results, stamps: Array) -> Made:
+        """The same for records that have only been looked at."""
+        made = self._made(batch, results)
+        for h, copy in self.copies.items():
+            made.answers[:, h] = copy.peek(batch, stamps, made.due.times[:, h])
+        return made
+
+    def _made(self, batch: Batch, results: Results) -> Made:
+        settings, values, count = self._settings, results.values, len(results.rows)
+        given = np.ones(count, bool) if batch.plans is None else ~batch.plans[results.rows]
+        if self.has_forecaster:
+            return Made(Due(values["due"], values["due_offset"]), values["forecasts"], given)
+        offsets = np.zeros(count) if batch.offsets is None else batch.offsets[results.rows]
+        shape = count, len(settings.horizons), len(settings.target), QUANTILES + len(settings.levels)
+        return Made(Due.of(settings, values["moment"], offsets), np.full(shape, np.nan), given)
+
+    def _score(self, values: Mapping[str, Array]) -> None:
+        outcomes, settings = values["outcomes"], self._settings
+        is_scored = np.asarray(~np.isnan(outcomes[..., MEAN]).any(axis=2))
+        for h, tallies in enumerate(self.own_tallies.values()):
+            if len(rows := np.flatnonzero(is_scored[:, h])):
+                answers, nothing = outcomes[rows, h], np.full((len(rows), 1), np.nan)
+                said = (answers[..., cell] for cell in (MEAN, LOWER, UPPER))
+                scored = Scored(values["label"][rows], *said, nothing, answers[..., NAIVE], nothing, nothing, 0)  # type: ignore[call-arg]
+                weights = values["given_weight"][rows, None] if settings.weight else None
+                scored = scored._replace(quantiles=answers[..., QUANTILES:], levels=settings.levels, weight=weights)
+                tallies.add(scored, [None] * len(rows))
+
+    def review(self) -> None:
+        """Retire each copy whose latest forecasts the forecaster has matched. Its figures carry over."""
+        for h, copy in list(self.copies.items()):
+            own = list(self.own_tallies.values())[h]
+            tallies = own["forecasts"], copy.trainer.tallies["forecasts"]
+            count = min(tallies[0].count, tallies[1].count, self._settings.eval_window)
+            if count < min(_FEWEST_COMPARED, self._settings.eval_window):
+                continue
+            own_error, stored_error = (tally.latest("absolute_error", count).sum() for tally in tallies)
+            if own_error <= stored_error:
+                for name, tally in own.items():
+                    tally.restore(copy.trainer.tallies[name].tables)
+                copy.trainer.counts["retired"] = 1
+                del self.copies[h]
+
+    def latest(self, keys: Sequence[str]) -> tuple[list[str], Made, float]:
+        """The forecasts from the latest record of each key that has had one, with all that is known now.
+
+        Also the correlation of one record's errors at two horizons; NaN where there is no forecaster.
+        """
+        settings, correlation = self._settings, np.nan
+        stored = {h: copy.latest(keys) for h, copy in self.copies.items()}
+        origins = {key: (np.nan, 0.0) for latest in stored.values() for key in latest}
+        if self.has_forecaster and keys:
+            values = self._main.peek(self._blank(keys, np.zeros(len(keys))), np.full(len(keys), -np.inf)).values
+            pairs = zip(keys, values["origin"].tolist(), values["origin_offset"].tolist(), strict=True)
+            origins |= {key: (time, offset) for key, time, offset in pairs if not np.isnan(time)}
+            correlation = float(values["correlation"][0])
+        keys, (times, offsets) = list(origins), np.array(list(origins.values())).reshape(-1, 2).T
+        due = Due.of(settings, times, offsets)
+        answers = np.full((*due.times.shape, len(settings.target), QUANTILES + len(settings.levels)), np.nan)
+        if self.has_forecaster and keys:
+            batch = self._blank(keys, np.nan_to_num(times))
+            batch.given = {"due": due.times, "ahead_known": self._config.known.ahead(keys, due)}
+            answers = self._main.peek(batch, np.full(len(keys), -np.inf)).values["forecasts"]
+        for h, latest in stored.items():
+            for row, key in enumerate(keys):
+                if key in latest:
+                    due.times[row, h], due.offsets[row, h], answers[row, h] = latest[key]
+        return keys, Made(due, answers, np.ones(len(keys), bool)), correlation
+
+    def _blank(self, keys: Sequence[str], times: Array) -> Batch:
+        values, labels = (
+            np.full((len(keys), n), np.nan) for n in (self._main.schema.width, len(self._settings.target))
+        )
+        return Batch(values, labels, times, list(keys))
 
 
-class Forecaster:
-    """The model of one horizon."""
-
-    def __init__(self, config: Config, horizon: Horizon, schema: Schema, cold: ColdKeys | None) -> None:
-        self.horizon, self._settings = horizon, config.settings
-        metrics = {"forecasts": ForecastErrors()}
-        self.trainer = Trainer(config, config.compiled_forecast, schema, config.settings.eval_window, cold, metrics)
-        self._zone = config.settings.zone
-        self._join = ForecastJoin(config, self.trainer.engine.values, horizon)
-        self.trainer.use(self._join)
-
-    def process(self, batch: Batch, stamps: Array, events: list[Event]) -> list[dict[str, Any]]:
-        """A forecast for each record that was predicted."""
-        if not events:
-            return []
-        plan = self._join.plan(events)
-        kinds, values = np.array(plan.schedule.operations.kinds), batch.values[plan.sources]
-        values[kinds != PREDICT] = np.nan  # what was known a horizon before such a label is lost
-        results = self.trainer.run(Batch(values, batch.labels[:0], plan.times), stamps[plan.sources], plan.schedule)
-        return self._as_outputs(plan.forecasts, results.values.rows(np.flatnonzero(kinds[results.rows] == PREDICT)))
-
-    def peek(self, batch: Batch, stamps: Array, times: Array) -> list[dict[str, Any]]:
-        """A forecast for each record, of which nothing is kept. ``times`` are on the clocks of their keys."""
-        offsets = [0] * len(times) if batch.offsets is None else batch.offsets.astype(int).tolist()
-        targets = list(map(self._join.target, times.tolist(), offsets))
-        due = np.array(list(map(self._join.local_time, targets)))
-        values = self.trainer.peek(Batch(batch.values, batch.labels, due, batch.keys), stamps).values
-        return self._as_outputs(targets, values)
-
-    def copy_from(self, source: "Forecaster", keys: Collection[str]) -> None:
-        """Become a copy of some of another's keys, as far as their next forecasts go."""
-        self._join = ForecastJoin(self.trainer.config, self.trainer.engine.values, self.horizon)
-        self._join.restore(self.trainer.copy_from(source.trainer, keys, source._join.needed_for(keys)))
-        self._join.ledger.issued = source._join.ledger.issued
-        self.trainer.use(self._join)
-
-    def latest(self, keys: Sequence[str] | None = None) -> dict[str, dict[str, Any]]:
-        """By key, the forecast from its latest record."""
-        latest = self._join.latest(keys)
-        values = self.trainer.engine.values.kept_values([made.ticket for made in latest.values()])
-        return dict(zip(latest, self._as_outputs(list(latest.values()), values), strict=True))
-
-    def _as_outputs(self, made: Sequence[Entry], values: Mapping[str, Array]) -> list[dict[str, Any]]:
-        missing = np.full(values["prediction"].shape, np.nan)
-        answers = np.stack([values.get(name, missing) for name in ("prediction", "lower", "upper")], axis=1)
-        return list(map(self._as_output, made, answers.tolist()))
-
-    def _as_output(self, made: Entry, answer: list[list[float]]) -> dict[str, Any]:
-        time = self._join.local_time(made)
-        zone = self._zone if self.horizon.is_local else None
-        when = iso_time(time, made.offset, zone) if self._settings.time else int(time)
-        prediction, *bounds = answer
-        intervals = list(map(list, zip(*bounds, strict=True)))
-        several = slice(None) if len(prediction) > 1 else 0
-        return {
-            "horizon": self.horizon.name,
-            "time": when,
-            "prediction": None if math.isnan(prediction[0]) else prediction[several],
-            "interval": None if math.isnan(intervals[0][0]) else intervals[several],
-        }
-
-
-def events_of(results: Results, stamps: Array) -> list[Event]:
-    """What the main model has just done."""
-    operations, outputs = results.schedule.operations, results.outputs
-    kinds = np.asarray(operations.kinds, np.int8)
-    is_news = (kinds & LEARN != 0) & (outputs.values["dropped"] == 0) & (outputs.values["verdict"] == Verdict.NEWS)
-    is_news &= np.asarray(operations.repeats, bool)
-    offsets = results.schedule.offsets
-    columns = (
-        operations.keys if len(operations.keys) == len(kinds) else [""] * len(kinds),
-        outputs.values["moment"].tolist(),
-        [0] * len(kinds) if offsets is None else map(int, offsets),
-        outputs.rows.tolist(),
-        stamps[outputs.rows].tolist(),
-        (kinds & PREDICT != 0).tolist(),
-        [
-            label if news else None
-            for label, news in zip(outputs.values["label"].tolist(), is_news.tolist(), strict=True)
-        ],
-        [1.0] * len(kinds) if operations.weights is None else list(operations.weights),
-    )
-    return [event for event in map(Event, *columns) if event.is_predicted or event.label]
-
-
-def summarise(forecasters: Sequence[Sequence[Forecaster]]) -> list[dict[str, Any]]:
+def summarise(config: Config, partitions: Sequence[Forecasts]) -> list[dict[str, Any]]:
     """Each horizon's figures over all the partitions."""
     return [
         {
-            "horizon": same[0].horizon.name,
-            "count": sum(forecaster.trainer.tallies["forecasts"].count for forecaster in same),
-            **figures((forecaster.trainer.tallies for forecaster in same), "all"),
+            "horizon": horizon.name,
+            "count": sum(own.tallies(h)["forecasts"].count for own in partitions),
+            **figures((own.tallies(h) for own in partitions), "all"),
         }
-        for same in zip(*forecasters, strict=True)
+        for h, horizon in enumerate(config.settings.horizons)
     ]

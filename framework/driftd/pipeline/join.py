@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from driftd.contracts.plugin import Array
-from driftd.contracts.stages import LEARN, PREDICT
+from driftd.contracts.stages import LEARN, PEEK, PLAN, PREDICT
 from driftd.engine.engine import Operations
 from driftd.engine.state.values import Values
 from driftd.errors import UsageError
@@ -121,6 +121,7 @@ class Join:
         if batch.ids is None and not any(self._delay) and not self._held:
             # Nothing waits, so each record is one operation.
             kinds, rows = PREDICT + LEARN * labelled, np.arange(len(labelled))
+            kinds += 0 if batch.plans is None else (PEEK | PLAN) * batch.plans
             keys = batch.keys if batch.keys is not None else [""] * min(len(rows), 1)
             operations = Operations(kinds, keys, rows, 0, terms.repeats, batch.labels, batch.runs, terms.weights)
             return Schedule(operations, terms.scored, terms.memos, offsets=batch.offsets)
@@ -145,6 +146,9 @@ class Join:
         for row, cells in enumerate(zip(*columns, strict=True)):
             key, id_, label, bare, time, now, believed, repeats, scored, memos, weight, offset, unlearned = cells
             self._now = now
+            if batch.plans is not None and batch.plans[row]:
+                self._operate(PREDICT | PEEK | PLAN, row, Entry(Role.WAITING, None, now, key, offset=offset))
+                continue
             awaited_id, is_known = None, False
             if id_ is not None:
                 self._expire(row, now)

@@ -11,6 +11,7 @@ import numpy as np
 
 from driftd.contracts.plugin import Array
 from driftd.pipeline.explanation import explanations
+from driftd.pipeline.forecast_output import named_quantiles
 from driftd.pipeline.partition import Partition
 from driftd.pipeline.trainer import Results
 from driftd.records.batch import Batch
@@ -26,6 +27,7 @@ def _described(kind: Any, description: str) -> Any:
 FIELDS = {
     "prediction": _described(Any, "A number, a list for several targets, or a class. Null before any label."),
     "interval": _described(list, "The lower and upper bound, or such a pair for each target."),
+    "quantiles": _described(Any, "With --quantiles: an object with a number for each level, or one for each target."),
     "probabilities": dict[str, float],
     "explanation": _described(Any, "With --explain: named numbers that add up to the prediction."),
     **{name: _described(Any, f"The record's {name}, as it was given.") for name in ("key", "id", "time")},
@@ -55,7 +57,7 @@ def encode(
                 cells = [cells[row] for row in results.rows.tolist()]
             columns[role] = [msgspec.UNSET if cell is None else cell for cell in cells] if role == "id" else cells
     if results.forecasts:
-        columns["forecasts"] = list(zip(*results.forecasts, strict=True))
+        columns["forecasts"] = results.forecasts.output(settings)
     if offsets is not None:
         columns |= {"partition": sources or repeat(partition.number), "offset": offsets}
     return lines(columns)
@@ -77,6 +79,8 @@ def answers(partition: Partition, values: Mapping[str, Array]) -> dict[str, Any]
         columns["prediction"] = _without_nan(prediction[:, several].tolist(), prediction, None)
         if "lower" in values:
             columns["interval"] = _intervals(values["lower"], values["upper"])
+    if levels := partition.config.settings.levels:
+        columns["quantiles"] = named_quantiles(levels, values["quantiles"][:, several], msgspec.UNSET)
     model = partition.main.engine.model
     for path, name in model.outputs.items() if len(prediction) else ():
         cells = values[name][:, several] if model.values[name].dimensions == ("targets",) else values[name]

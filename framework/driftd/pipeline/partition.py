@@ -1,8 +1,8 @@
 """Everything that one partition, or one file, has learned."""
 
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any
+import sys
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -10,12 +10,15 @@ from driftd.contracts.formats import Record
 from driftd.contracts.options import spell
 from driftd.contracts.plugin import Array
 from driftd.errors import DriftdError, first_line
-from driftd.pipeline import forecasts, validation
 from driftd.pipeline.clock import Clock, Readings
 from driftd.pipeline.config import Config
 from driftd.pipeline.feature_drift import FeatureDrift
+from driftd.pipeline.forecasts import REVIEW_EVERY, Forecasts
+from driftd.pipeline.horizon_copies import HorizonCopy
 from driftd.pipeline.join import Memos, Terms
+from driftd.pipeline.tally import Tally
 from driftd.pipeline.trainer import ColdKeys, Results, Trainer
+from driftd.pipeline.validation import Validation
 from driftd.records import calendars
 from driftd.records.batch import Batch
 from driftd.records.reader import Reader
@@ -48,27 +51,22 @@ class Partition:
         reserved = [metric.reads() or "" for metric in self._reading_metrics.values()]
         self.schema = Schema(settings, reserved, saved or SavedSchema(), config.notices, config.model.categories)
         self.reader = Reader(settings, self.schema)
-        names = trainer_names(config)
-        main_cold, *others_cold = (cold[name] if cold else None for name in names)
-        horizons = settings.horizons
-        horizons_cold, copies_cold = others_cold[: len(horizons)], others_cold[len(horizons) :]
-        self.main = Trainer(config, config.compiled, self.schema, settings.eval_window, main_cold, config.metrics)
+        stores: Mapping[str, ColdKeys | None] = cold or dict.fromkeys(trainer_names(config))
+        self.main = Trainer(config, config.compiled, self.schema, settings.eval_window, stores[""], config.metrics)
         self.explain(bool(settings.explain))
         self.counts = self.main.counts
-        self.forecasters = [
-            forecasts.Forecaster(config, horizon, self.schema, keys)
-            for horizon, keys in zip(horizons, horizons_cold, strict=True)
-        ]
+        horizons = {HORIZON + horizon.name: horizon for horizon in settings.horizons}
+        copies = {
+            name: HorizonCopy(config, h, self.schema, stores[name]) for name, h in horizons.items() if name in stores
+        }
+        self.forecasts = Forecasts(config, self.main, list(copies.values())) if horizons else None
+        self.trainers = {"": self.main, **{name: copy.trainer for name, copy in copies.items()}}
+        """By the names under which they are saved."""
         self.validation = None
         if config.validator:
-            self.validation = validation.Validation(config, config.validator, self.schema, tests, copies_cold)
-        trainers = [
-            self.main,
-            *(f.trainer for f in self.forecasters),
-            *(self.validation.copies if self.validation else ()),
-        ]
-        self.trainers = dict(zip(names, trainers, strict=True))
-        """By the names under which they are saved."""
+            others = {name: keys for name, keys in stores.items() if name not in self.trainers}
+            self.validation = Validation(config, config.validator, self.schema, tests, list(others.values()))
+            self.trainers |= zip(others, self.validation.copies, strict=True)
         self._zone = settings.zone
         lengths = (*settings.period, *settings.horizon, settings.label_delay)
         self._length_in_minutes = next((length for length in lengths if re.fullmatch(r"\d+m", str(length))), None)
@@ -80,17 +78,18 @@ class Partition:
     def process(self, batch: Batch) -> Results:
         """Predict a batch, learn the labels that are due, and return what the main model and the horizons did."""
         count, first = len(batch.values), self.counts["accepted"]
+        read, room = self._read, self.room
         if self._length_in_minutes:
             self._check_minutes(batch.times)
         if field := self.config.settings.time:
             batch.offsets = calendars.offsets(batch.times, batch.cells(field), self._zone)
+        if self.forecasts:
+            self.forecasts.prepare(batch)
         terms = Terms.of(batch, self._read_clock(batch), self._memos(batch))
         results = self.main.process(batch, terms)
-        read = first + self.counts["rejected"] + self.counts["skipped"]
         self.feature_drift.process(batch, results, terms.clock.now, read)
-        if self.forecasters:
-            events = forecasts.events_of(results, terms.clock.now)
-            results = results._replace(forecasts=[f.process(batch, terms.clock.now, events) for f in self.forecasters])
+        if self.forecasts:
+            results = results._replace(forecasts=self.forecasts.process(batch, results, terms.clock.now))
         if self.config.settings.classify and len(self.schema.classes) == 1 and self.counts["learned"] >= _ONE_CLASS:
             self.config.notices.say(
                 "every label so far has been of one class; if the other is never sent, see --label-default"
@@ -102,6 +101,8 @@ class Partition:
             accepted=count, rejected=len(batch.rejected), predicted=len(results.rows), over_limit=over_limit
         )
         self.counts["skipped"] += batch.skipped
+        if self.forecasts and self._read - read >= room:
+            self.forecasts.review()
         return results
 
     def explain(self, wanted: bool) -> None:
@@ -109,13 +110,21 @@ class Partition:
         settings = self.config.settings
         self.main.engine.explained = wanted * (3 if settings.classify else len(settings.target))
 
-    def latest_forecasts(self) -> dict[str, list[dict[str, Any]]]:
-        """By key, the last that each horizon has made."""
-        found: dict[str, list[dict[str, Any]]] = {}
-        for forecaster in self.forecasters:
-            for key, forecast in forecaster.latest().items():
-                found.setdefault(key, []).append(forecast)
-        return found
+    @property
+    def room(self) -> int:
+        """How many records the next batch may have. One ends wherever stored copies are reviewed."""
+        is_reviewed = self.forecasts and self.forecasts.has_forecaster and self.forecasts.copies
+        return REVIEW_EVERY - self._read % REVIEW_EVERY if is_reviewed else sys.maxsize
+
+    @property
+    def _read(self) -> int:
+        return self.counts["accepted"] + self.counts["rejected"] + self.counts["skipped"]
+
+    def tallies(self, prefixes: Mapping[str, str]) -> dict[str, Tally]:
+        """All of them, by the names under which they are saved. ``prefixes`` are those of the trainers."""
+        owners = {prefixes[name]: trainer.tallies for name, trainer in self.trainers.items()}
+        owners |= self.forecasts.own_tallies if self.forecasts else {}
+        return {prefix + name: tally for prefix, tallies in owners.items() for name, tally in tallies.items()}
 
     def _check_minutes(self, times: Array) -> None:
         """Warn once if an option such as ``3m`` probably meant months, since the records are days apart."""
@@ -129,15 +138,16 @@ class Partition:
             self._length_in_minutes = None
 
     def _read_clock(self, batch: Batch) -> Readings:
-        """Advance the clock over a batch. A late label has no say, since it may carry the time of its record."""
+        """Advance the clock. A plan has no say, nor has a late label, which may carry the time of its record."""
         if not self.config.settings.time:
             counts = self.counts["accepted"] + np.arange(len(batch.times), dtype=np.float64)
             self.clock.now = float(counts[-1]) if len(counts) else self.clock.now
             return Readings(counts, counts)
+        times = batch.times if batch.plans is None else np.where(batch.plans, np.nan, batch.times)
         if not batch.ids:
-            return self.clock.advance(batch.times)
+            return self.clock.advance(times)
         is_label = self.main.label_join.is_no_record(batch) & ~np.isnan(batch.labels).any(axis=1)
-        return self.clock.advance(np.where(is_label, np.nan, batch.times))
+        return self.clock.advance(np.where(is_label, np.nan, times))
 
     def _memos(self, batch: Batch) -> list[Memos] | None:
         """What the metrics want to remember of each record; None if no metric reads records."""
@@ -153,8 +163,12 @@ class Partition:
         return list(memos)
 
 
-def trainer_names(config: Config) -> list[str]:
-    """The main trainer's, which is empty, then those of the horizons and of the validator's copies."""
+def trainer_names(config: Config, stored: Collection[str] = ()) -> list[str]:
+    """The main trainer's, which is empty, then those of the horizons and of the validator's copies.
+
+    With a forecaster, the only horizons that have a trainer are those among the ``stored``.
+    """
+    horizons = (HORIZON + horizon.name for horizon in config.settings.horizons)
     validator = config.validator
     copies = [f"{spell(validator)} #{c}" for c in range(validator.copies())] if validator else []
-    return ["", *(f"{HORIZON}{horizon.name}" for horizon in config.settings.horizons), *copies]
+    return ["", *(name for name in horizons if name in stored or not config.model.forecaster), *copies]

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -42,7 +41,7 @@ class Previewer:
         """Only a record that ``is_served`` gets forecasts, and is refused if all its features are unknown."""
         self._is_strict = is_served
         self.partition = partition
-        self._forecasters = partition.forecasters if is_served else []
+        self._forecasts = partition.forecasts if is_served else None
 
     def read(self, records: Sequence[Record]) -> Batch:
         """Read records without adding to the schema. Raises `UnanswerableError`."""
@@ -57,7 +56,10 @@ class Previewer:
             self._check_spelling(row, self.partition.reader.flat(records[row]))
         if settings.time:
             batch.offsets = calendars.offsets(batch.times, batch.cells(settings.time), settings.zone)
-        if not self._forecasters:
+        if self._forecasts:
+            self._forecasts.prepare(batch)
+            batch.plans = None  # a question is no plan, and gets its forecasts
+        else:
             batch.labels[:] = np.nan
         return batch
 
@@ -91,23 +93,23 @@ class Previewer:
             clock = Readings(*np.full((2, count), float(partition.counts["accepted"])))
         stamps = clock.now
         results = partition.main.peek(batch, stamps)
-        forecasts: list[list[Any]] = [own.peek(batch, stamps, results.values["moment"]) for own in self._forecasters]
+        forecasts = self._forecasts.peek(batch, results, stamps) if self._forecasts else None
         for rows, entries in self._dry_runs(batch, clock):
             later = self._dry_run.run(batch.picked(rows), Readings(stamps[rows], clock.believed[rows]), entries)
             for name, cells in results.values.items():
                 cells[rows] = later.values[name]
-            for column, (made,) in zip(forecasts, later.forecasts, strict=True):
-                column[rows[0]] = made
+            if forecasts and later.forecasts:
+                forecasts.answers[rows] = later.forecasts.answers
         return results._replace(forecasts=forecasts)
 
     @cached_property
     def _dry_run(self) -> DryRun:
-        return DryRun(self.partition, self._forecasters)
+        return DryRun(self.partition, bool(self._forecasts))
 
     def _dry_runs(self, batch: Batch, clock: Readings) -> list[tuple[list[int], list[Entry]]]:
         """The rows of each dry run, with the entries of the ledger that it needs."""
         config, join, count = self.partition.config, self.partition.main.label_join, len(batch.values)
-        if not (config.has_due_labels or self._forecasters):
+        if not (config.has_due_labels or self._forecasts):
             return []
         has_label = np.asarray(~np.isnan(batch.labels).any(axis=1)) | (config.settings.label_default is not None)
         columns = (batch.keys or [""] * count, batch.ids or [None] * count, clock.believed.tolist(), clock.now.tolist())
@@ -115,7 +117,7 @@ class Previewer:
         found: dict[object, tuple[list[int], list[Entry]]] = {}
         for row, (key, id_, time, stamp, offset) in enumerate(zip(*columns, offsets, strict=True)):
             entries = join.due(key, id_, time, offset, stamp)
-            if self._forecasters:
+            if self._forecasts:
                 entries += join.remembered(id_, key)
                 if entries or has_label[row]:
                     found[row] = [row], entries

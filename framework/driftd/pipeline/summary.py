@@ -31,7 +31,9 @@ def summarise(config: Config, partitions: Sequence[Partition]) -> dict[str, Any]
     if faults := sum((Counter(partition.main.engine.faults) for partition in partitions), Counter[str]()):
         summary["predictor_faults"] = dict(faults)
     if config.settings.horizon:
-        summary["forecasts"] = forecasts.summarise([partition.forecasters for partition in partitions])
+        summary["forecasts"] = forecasts.summarise(config, [p.forecasts for p in partitions if p.forecasts])
+    if config.settings.known:
+        summary["unplanned"] = total("unplanned")
     if validations := [partition.validation for partition in partitions if partition.validation]:
         summary["validation"] = validation.summarise(validations)
     return summary

@@ -131,6 +131,10 @@ class Tally:
             sums = {name: table[_TOTAL if horizon == "all" else _FADED] for name, table in tables.items()}
         return sums | self.bins(horizon)
 
+    def latest(self, term: str, count: int) -> Array:
+        """The last few that the window has."""
+        return np.asarray(self.tables[term][_RING + np.arange(self.count - count, self.count) % self._window])
+
     def numbers(self, horizon: str) -> dict[str, float]:
         """The sums that are single numbers. As in `Metric.figures`, ``count`` is the sum of any weights."""
         numbers = {name: float(value) for name, value in self.sums(horizon).items() if value.ndim == 0}

@@ -19,6 +19,7 @@ from driftd.engine.state.description import SavedKey
 from driftd.engine.state.values import Columns
 from driftd.pipeline.classes import positives
 from driftd.pipeline.config import Config
+from driftd.pipeline.forecast_output import Made
 from driftd.pipeline.join import Join, Schedule, Terms
 from driftd.pipeline.ledger import Entry, Ledger
 from driftd.pipeline.tally import Tallies
@@ -50,8 +51,7 @@ class Results(NamedTuple):
     alarms: list[Alarm]
     schedule: Schedule
     outputs: Outputs
-    forecasts: Sequence[Sequence[object]] = ()
-    """For each horizon, one for each record that was predicted."""
+    forecasts: Made | None = None
 
 
 class Waiting(Protocol):
@@ -161,7 +161,7 @@ class Trainer:
         # A key must not expire early because its record came before the clock had followed a leap.
         is_timed = self.config.settings.time and self.config.expiry < math.inf
         seen = np.fmax(stamps, np.minimum(batch.times, stamps + self.config.expiry)) if is_timed else stamps
-        return {"fields": values, "time": local_times, "now": stamps, "seen": seen}
+        return {"fields": values, "time": local_times, "now": stamps, "seen": seen} | batch.given
 
     def recall(self, keys: Collection[str]) -> None:
         """Bring into memory those of these keys that are only in the store."""
@@ -194,6 +194,8 @@ class Trainer:
             guess=column("guess") if "guess" in values else None,
             baseline=column("baseline") if settings.baseline else None,
             weight=np.array(weights)[where, None] if settings.weight else None,
+            quantiles=column("quantiles") if settings.levels else None,
+            levels=settings.levels,
             positive=positives(settings, self.schema, self.counts, labels) if settings.classify else None,
         )
         self.tallies.add(scored, compress(schedule.memos, chosen) if schedule.memos else [None] * len(scored.label))

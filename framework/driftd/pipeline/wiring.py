@@ -31,6 +31,8 @@ class WiredModel(NamedTuple):
     final_weighter: Weighter
     keeps_sign: bool
     categories: int
+    means: bool
+    forecaster: WiredPart | None
     stages: Sequence[Stage]
     """Those that follow the default ones."""
 
@@ -55,14 +57,20 @@ def wire_model(settings: Settings, registry: Registry) -> WiredModel:
         raise UsageError(f"{lacking}; add one with --predictor, or use --model auto")
     maps, predictors = _made(make, "feature-map", model.feature_maps), _made(make, "predictor", model.predictors)
     stages = _made(make, "stage", model.stages)
-    alone = (maps, predictors, [final] if predictors else [], stages)
+    forecasters = _made(make, "forecaster", [model.forecaster] if model.forecaster and settings.horizon else [])
+    if (settings.known or settings.holidays) and not forecasters:
+        raise UsageError("--known and --holidays need a forecaster; use --model auto, or give --forecaster")
+    alone = (maps, predictors, [final] if predictors else [], stages, forecasters)
     parts = Parts(_track_parts(model.tracks, tracks), _part(weighter), *(tuple(map(_part, own)) for own in alone))
 
     def wired(kind: str, plugins: Sequence[Plugin]) -> list[WiredPart]:
         return [WiredPart(identify(p), number, p) for number, p in enumerate(plugins, parts.first_number(kind))]
 
+    forecaster = next(iter(wired("forecaster", forecasters)), None)
     second = wired("feature map", maps), wired("predictor", predictors), final
-    return WiredModel(parts, tracks, weighter, *second, model.keeps_sign, model.categories, stages)
+    return WiredModel(
+        parts, tracks, weighter, *second, model.keeps_sign, model.categories, model.means, forecaster, stages
+    )
 
 
 def _made(make: Make, kind: str, given: Sequence[str | Plugin]) -> list[Any]:
@@ -95,6 +103,7 @@ def _chosen_model(settings: Settings, registry: Registry) -> Model:
         weighter=settings.weighter or model.weighter,
         feature_maps=(*model.feature_maps, *settings.feature_map),
         predictors=(*model.predictors, *settings.predictor),
+        forecaster=settings.forecaster or model.forecaster,
         stages=(*model.stages, *settings.stage),
     )
 

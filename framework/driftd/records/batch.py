@@ -40,6 +40,10 @@ class Batch:
     """Where among the records given it begins."""
     unlearned: NDArray[np.bool_] | None = None
     """Which records ``--skip-labels`` covers, if any."""
+    plans: NDArray[np.bool_] | None = None
+    """With ``--known``, which records are plans."""
+    given: dict[str, Array] = field(default_factory=dict)
+    """Other values for the stages, by name."""
 
     @property
     def count(self) -> int:
@@ -77,6 +81,7 @@ class Batch:
         part.weights = None if self.weights is None else self.weights[rows]
         part.offsets = None if self.offsets is None else self.offsets[rows]
         part.unlearned = None if self.unlearned is None else self.unlearned[rows]
+        part.plans = None if self.plans is None else self.plans[rows]
         return part
 
     def picked(self, rows: list[int]) -> "Batch":
@@ -84,13 +89,17 @@ class Batch:
         keys = self.keys and [self.keys[row] for row in rows]
         ids = self.ids and [self.ids[row] for row in rows]
         weights, offsets = (None if column is None else column[rows] for column in (self.weights, self.offsets))
+        given = {name: cells[rows] for name, cells in self.given.items()}
         values, labels, times = self.values[rows], self.labels[rows], self.times[rows]
-        return Batch(values, labels, times, keys, ids, weights=weights, offsets=offsets)
+        return Batch(values, labels, times, keys, ids, weights=weights, offsets=offsets, given=given)
 
     def records(self) -> Iterable[Record]:
         return chain.from_iterable(self.pieces)
 
     def cells(self, name: str) -> list[Any]:
         """One field of each record, as the input spelled it."""
-        columns = (p.columns[name] if isinstance(p, Table) else [record.get(name) for record in p] for p in self.pieces)
+        columns = (
+            p.columns.get(name, [None] * len(p)) if isinstance(p, Table) else [record.get(name) for record in p]
+            for p in self.pieces
+        )
         return [*chain.from_iterable(columns)]

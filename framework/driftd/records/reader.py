@@ -56,9 +56,9 @@ class Reader:
         """How many records have been read, and how many times did not match ``--time-format``."""
         self._last_unmatched = ""
 
-    def read(self, records: Records, label_only: Sequence[bool] = (), first: int = 0) -> Batch:
+    def read(self, records: Records, label_only: Sequence[bool] = (), first: int = 0, most: int = _MOST_CELLS) -> Batch:
         """Read from position ``first`` on: to the end or, where records are very wide, as far as `Batch.count` says."""
-        end = min(len(records), first + max(_MOST_CELLS // (len(self._schema.columns) + 1), 1))
+        end = min(len(records), first + most, first + max(_MOST_CELLS // (len(self._schema.columns) + 1), 1))
         whole = records if end - first == len(records) else records[first:end]
         quick = None if any(label_only) else self._columns.read(whole, first)
         parts = [quick] if quick else self._by_chunk(records, label_only, first, end)
@@ -264,6 +264,10 @@ class Reader:
         """A record as `row` takes it."""
         flat = self.envelopes.flat(record)
         return with_joined_time(flat, self._settings) if self._joins_time else flat
+
+    def key_of(self, flat: Record) -> str | None:
+        key = self._identity(flat.get(self._settings.key)) if self._settings.key else ""
+        return key and self._schema.spelling(None, key)
 
     def time_of(self, record: Record | BadRecordError) -> float:
         """NaN if a record has no time that can be read. Nothing changes."""

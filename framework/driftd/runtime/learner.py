@@ -15,6 +15,7 @@ from driftd.errors import BadRecordError, UsageError
 from driftd.pipeline import output
 from driftd.pipeline.config import Config
 from driftd.pipeline.explanation import explanations
+from driftd.pipeline.latest import latest_forecasts
 from driftd.pipeline.partition import FILE, Partition
 from driftd.pipeline.preview import Previewer
 from driftd.records.calendars import own_offset, zone_offset
@@ -134,15 +135,14 @@ class Learner:
         partition.main.engine.run_one(kind, row.key, row.values, self._local(record, row.time), row.label)
 
     def forecast(self, key: Any = None) -> list[dict[str, Any]]:
-        """The forecasts that were made from a key's latest record, one for each of the option ``horizon``.
+        """The forecasts from a key's latest record, one for each of the option ``horizon``.
 
         Each has its "horizon", "time", "prediction" and "interval". A key that has had no record has none.
         """
         if not self._settings.horizon or (key is None) != (self._settings.key is None):
             raise UsageError("forecast() needs the option horizon, and a key just if there is the option key")
         name = "" if key is None else composed(as_text(key))
-        forecasters = self._partitions.of(name, {}).forecasters
-        return [made for forecaster in forecasters for made in forecaster.latest([name]).values()]
+        return list(latest_forecasts(self._partitions.of(name, {}), [name]).get(name, {}).get("forecasts", ()))
 
     def predict_learn(
         self,

@@ -98,7 +98,7 @@ class Worker:
         partition = self.owned[number].partition
         public = None if number == FILE else number  # the number that hooks are told
         try:
-            batch = partition.reader.read(given.records, given.label_only, first)
+            batch = partition.reader.read(given.records, given.label_only, first, partition.room)
         except MismatchError as error:
             raise MismatchError(f"{given.where(error.position)}: {error}") from None
         self._note_rejections(given, batch)

@@ -120,8 +120,14 @@ class Checkpointed:
                 problem = f"has {stored.entries(trainer)} of the {progress.entries} entries of its checkpoint"
                 raise codec.CorruptError(f"{store.name} {problem}; restore a backup or, {AFRESH}")
             progress.give_to(trainer)
-            for name, tally in trainer.tallies.items():
-                tally.restore(tables.get(stored.prefix + name, {}))
+        prefixes = {name: stored.prefix for name, (stored, _) in zip(partition.trainers, self._trainers, strict=True)}
+        for name, tally in partition.tallies(prefixes).items():
+            tally.restore(tables.get(name, {}))
+
+    def key_names(self, store: Store, number: int) -> list[str]:
+        """Those in memory, and the cold ones."""
+        stored = (name.removeprefix(MAIN_KEYS) for name, _ in store.scan(number, bool) if name.startswith(MAIN_KEYS))
+        return list(dict.fromkeys([*self.partition.main.engine.names, *stored]))
 
     @property
     def keys(self) -> int:

@@ -23,11 +23,12 @@ _MODEL_OPTIONS = (
     "feature_map",
     "predictor",
     "stage",
+    "forecaster",
 )
 """A change to one of these needs --migrate, if it changes the parts."""
 _INPUT_OPTIONS = (
     *("features", "ignore", "categorical", "missing", "id", "label_delay"),
-    *("timezone", "weight", "baseline", "horizon"),
+    *("timezone", "weight", "baseline", "horizon", "known", "holidays"),
 )
 """These may change under a saved model, though the user should hear of it."""
 

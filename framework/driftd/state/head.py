@@ -73,6 +73,7 @@ def head_entry(
 ) -> tuple[str, Change]:
     """The head that goes with the `StoredTrainer.changes` that these trainers gave last."""
     feature_drift, tables = partition.feature_drift.saved()
+    prefixes = {name: stored.prefix for name, (stored, _) in zip(partition.trainers, trainers, strict=True)}
     head = Head(
         partition.config.settings,
         partition.config.compiled.fingerprint,
@@ -83,9 +84,9 @@ def head_entry(
         {s.prefix: Progress.of(t, s.entries(t)) for s, t in trainers},
         feature_drift,
         time.time(),
-        {name: stored.prefix for name, (stored, _) in zip(partition.trainers, trainers, strict=True)},
+        prefixes,
     )
-    tables |= {s.prefix + name: tally.tables for s, t in trainers for name, tally in t.tallies.items()}
+    tables |= {name: tally.tables for name, tally in partition.tallies(prefixes).items()}
     return HEAD, codec.encoder(HEAD, msgspec.structs.asdict(head), tables)
 
 
@@ -102,7 +103,11 @@ def prefixes_for(head: Head | None, config: Config) -> dict[str, str]:
     saved = dict(head.prefixes) if head else {}
     for before, now in same_horizons(head.settings, config.settings).items() if head else ():
         saved[HORIZON + now] = saved.get(HORIZON + before) or prefix_for(HORIZON + before)
-    return {name: saved.get(name) or prefix_for(name) for name in trainer_names(config)}
+    progress = head.trainers if head else {}
+    active = [
+        name for name, prefix in saved.items() if prefix in progress and not progress[prefix].counts.get("retired")
+    ]
+    return {name: saved.get(name) or prefix_for(name) for name in trainer_names(config, active)}
 
 
 def same_horizons(before: Settings, now: Settings) -> dict[str, str]:
@@ -130,7 +135,6 @@ def reading(store: Readable, number: int, name: str) -> Iterator[None]:
         raise type(error)(f"cannot restore {name!r} from {place}: {error}. Nothing was changed; {AFRESH}") from None
 
 
-def config_to_read(head: Head, plugins: Sequence[str]) -> Config:
+def settings_to_read(saved: Settings, plugins: Sequence[str]) -> Settings:
     """The stored options, for looking only. They must never cause code to run, through a plugin file or a pickle."""
-    settings = msgspec.structs.replace(head.settings, plugin=tuple(plugins), interpret=True, allow_pickle=False)
-    return Config(settings, evaluate=False)
+    return msgspec.structs.replace(saved, plugin=tuple(plugins), allow_pickle=False, validation=None)

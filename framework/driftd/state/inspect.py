@@ -5,14 +5,17 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
+from msgspec.structs import replace
+
 from driftd.contracts.options import spell
 from driftd.contracts.plugin import Array
+from driftd.pipeline.config import Config
 from driftd.pipeline.describe import describe, weights_by_family
 from driftd.pipeline.partition import FILE, Partition
 from driftd.pipeline.trainer import Trainer
 from driftd.state.compatibility import check_head
 from driftd.state.entries import Entries
-from driftd.state.head import config_to_read, read_head, reading
+from driftd.state.head import read_head, reading, settings_to_read
 from driftd.state.store import Store
 from driftd.state.stored_trainer import MAIN_KEYS, StoredTrainer, prefix_for
 
@@ -24,7 +27,7 @@ def inspect(store: Store, keys: Sequence[str], most: int, plugins: Sequence[str]
         if not (saved := read_head(store, number)):
             continue
         head = saved[0]
-        config = config_to_read(head, plugins)
+        config = Config(replace(settings_to_read(head.settings, plugins), interpret=True), evaluate=False)
         check_head(head, config, store.name)
         trainer = Partition(config, number, head.schema).main
         entries = Entries(partial(store.get, number), head.models)

@@ -5,6 +5,8 @@ import logging
 from collections.abc import Iterator
 from itertools import chain
 
+import msgspec
+
 from driftd.contracts.formats import Record
 from driftd.errors import BadRecordError, UsageError
 from driftd.records.envelopes import Envelopes
@@ -54,12 +56,19 @@ def with_named_fields(
         yield lines, [_renamed(envelopes.flat_or_error(r), renames) for r in records] if renames else records
 
 
+def check_plan_fields(chunks: Iterator[Chunk], settings: Settings, name: str) -> Iterator[Chunk]:
+    """The same for a file of plans, which needs only the key, the time and the known fields."""
+    others = {"features": (), "ignore": (), "categorical": (), "id": None, "weight": None, "baseline": None}
+    return with_named_fields(chunks, msgspec.structs.replace(settings, **others), Envelopes(settings), name, False)
+
+
 def _needed(settings: Settings, found: dict[str, None], needs_label: bool) -> dict[str, str]:
     """The fields that a file must have, each with the option that names it."""
     needed = dict.fromkeys(settings.features, "--features")
     needed |= {
         field: f"--{role}" for role in ("key", "time", "id", "weight", "baseline") if (field := getattr(settings, role))
     }
+    needed |= dict.fromkeys(settings.known, "--known")
     if settings.time_parts and _folded(str(settings.time)) not in map(_folded, found):
         del needed[str(settings.time)]
         needed |= dict.fromkeys(settings.time_parts, "--time")

@@ -16,6 +16,7 @@ from driftd.settings import MESSAGE_KEY, MESSAGE_TIME
 from driftd.state.checkpoint import Checkpointed
 from driftd.streams.fields import with_named_fields
 from driftd.streams.files import Chunk, File
+from driftd.streams.lookahead import look_ahead
 from driftd.streams.messages import Decoder, Run, note_offsets
 from driftd.streams.order import in_order, warn_if_backwards
 from driftd.streams.progress import Progress, without_unfinished_line
@@ -59,6 +60,9 @@ class RecordSource:
     def __iter__(self) -> Iterator[tuple[int, Input]]:
         worker, settings, name = self._worker, self._worker.config.settings, self._records.name
         held = worker.owned[FILE] = worker.restore(FILE)
+        if settings.known and self._records.can_repeat:
+            envelopes = held.partition.reader.envelopes
+            look_ahead(worker.config, with_named_fields(self._records.chunks(), settings, envelopes, name, False))
         chunks = self._chunks(held)
         if self._resumable:
             repeats = Repeats(held.positions, settings, held.partition.schema.may_matter, name)

@@ -84,6 +84,8 @@ def _hosting(offer: Offer, spelling: str) -> dict[str, Any]:
             return {"model": "ttnd", "weighter": spelling}
         case "feature-map":
             return {"model": "gd", "feature_map": spelling, "predictor": "ridge:inputs=*", "allow_pickle": True}
+        case "forecaster":
+            return {"model": "gd", "forecaster": spelling, "horizon": "1s,5s", "known": "b", "period": "7s"}
         case "stage":
             return {"model": "gd", "predictor": "ridge", "stage": [] if offer.plugin.default else spelling}
         case "predictor":

@@ -15,6 +15,7 @@ _OPTIONS = {
     "evaluator": 'evaluator="{}"',
     "feature-map": 'feature_map="{}", predictor="ridge"',
     "predictor": 'predictor="{}"',
+    "forecaster": 'forecaster="{}", horizon=3',
     "stage": 'stage="{}"',
 }
 """How a test uses a plugin of each kind."""

@@ -35,6 +35,10 @@ def stream(options: dict[str, Any], growing: bool = False, length: int = LENGTH)
     return records
 
 
+def _forecast(line: dict[str, Any]) -> list[Any]:
+    return [number for made in line.get("forecasts", ()) for number in (made["prediction"], *(made["interval"] or ()))]
+
+
 class Trial:
     """A run that can be fed, restarted and looked into."""
 
@@ -63,7 +67,7 @@ class Trial:
         return self
 
     def predictions(self) -> list[bytes]:
-        return self._lines.splitlines()
+        return [line.partition(b',"forecasts"')[0] for line in self._lines.splitlines()]
 
     def outcome(self) -> tuple[bytes, dict[str, Any]]:
         return self._lines, self._worker.summary()
@@ -76,7 +80,7 @@ class Trial:
         rows = (
             line["probabilities"].values()
             if "probabilities" in line
-            else [line["prediction"], *line.get("interval", ())]
+            else [line["prediction"], *line.get("interval", ()), *_forecast(line)]
             for line in lines
         )
         return np.array([value if isinstance(value, float) else np.nan for row in rows for value in row])

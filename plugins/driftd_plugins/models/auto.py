@@ -10,6 +10,7 @@ from driftd_plugins.feature_maps.cycle import Cycle
 from driftd_plugins.feature_maps.found_cycles import FoundCycles
 from driftd_plugins.feature_maps.lags import Lags
 from driftd_plugins.feature_maps.tracks import Tracks
+from driftd_plugins.forecasters.pretrained import Pretrained
 from driftd_plugins.models.light import DAY, WEEK, YEAR, light
 from driftd_plugins.predictors.lightgbm import LightGbm
 from driftd_plugins.predictors.naive import Naive
@@ -37,6 +38,8 @@ def auto(request: Request) -> Model:
         predictors=_for_classes(request) if request.classes else _for_numbers(request),
         final_weighter=_FINAL_WEIGHTER_FOR_CLASSES if request.classes else SettlingShare(),
         keeps_sign=True,
+        means=True,
+        forecaster=Pretrained(),
     )
 
 

@@ -3,17 +3,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from driftd import Array, Predictor, Query, Scalar, Scratch, State, add_product, kernel
+from driftd import Array, Predictor, Query, Scalar, Scratch, State, kernel
 from driftd_plugins._checks import require
+from driftd_plugins._layers import AVERAGE, WEIGHTS, F, adam, copy_row, gate, layer, next_seed, product, transpose
 from driftd_plugins.predictors._targets import offset_of, softmax, target_of, to_prediction, usable
 
 _BATCH, _NEWEST, _RECENT, _RECENT_SPAN = 24, 4, 4, 512
 """A batch has the newest labels, some of the last few hundred, and for the rest any that are kept."""
-_WEIGHTS, _MEAN, _SQUARE, _AVERAGE = range(4)
-"""Each layer has its weights, Adam's two moments, and the running average that predicts."""
 _FIRST_LABELS = 16
-_PRIME = 2_147_483_647
-F = np.float32
 
 
 def _size(_: object, shape: Any) -> int:
@@ -87,7 +84,7 @@ class Net(Predictor):
     def predict(self, prediction: Array, query: Query) -> None:
         if query.ready and self.steps:
             _take(self.x[0], query.inputs)
-            self.forward(1, _AVERAGE)
+            self.forward(1, AVERAGE)
             for o in range(len(prediction)):
                 prediction[o] = self.errors[0, o]
             to_prediction(prediction, query, self.anchor == "center")
@@ -114,16 +111,15 @@ class Net(Predictor):
 
     @kernel
     def random(self, below: int) -> int:
-        """Park and Miller's generator."""
-        self.seed = int(self.seed) * 48271 % _PRIME
+        self.seed = next_seed(self.seed)
         return int(self.seed) % below
 
     @kernel
     def forward(self, rows: int, which: int) -> None:
         """From the first rows of ``x`` to those of ``errors``. The first unit of each layer is a constant 1."""
         x, one, two, scores = self.x[:rows], self.inner[0, :rows], self.inner[1, :rows], self.errors[:rows]
-        _layer(one, x, self.first[which])
-        _layer(two, one, self.second[which])
+        layer(one, x, self.first[which])
+        layer(two, one, self.second[which])
         for r in range(rows):
             for o in range(scores.shape[1]):
                 scores[r, o] = _sum_of_products(two[r], self.head[which, o]) + _sum_of_products(
@@ -140,8 +136,8 @@ class Net(Predictor):
             back = r if r < _NEWEST else self.random(min(kept, _RECENT_SPAN) if r < _NEWEST + _RECENT else kept)
             slot = (int(self.count) - 1 - back) % self.memory
             self.picks[r] = slot
-            _copy(self.x[r], self.kept_inputs[slot])
-        self.forward(_BATCH, _WEIGHTS)
+            copy_row(self.x[r], self.kept_inputs[slot])
+        self.forward(_BATCH, WEIGHTS)
         newest = older = 0.0
         for r in range(_BATCH):
             loss = self.judge(r, int(self.picks[r]), classes)
@@ -152,18 +148,18 @@ class Net(Predictor):
         self.steps += 1
         rate = self.rate * math.sqrt(1 - 0.99**self.steps) / (1 - 0.9**self.steps)
         shrink, share = 1 - self.rate * self.decay, max(1 / self.average, 4 / (self.steps + 3))
-        _adam(self.first, self.first_slope, rate, shrink, share)
-        _adam(self.second, self.second_slope, rate, shrink, share)
-        _adam(self.head, self.head_slope, rate, shrink, share)
-        _adam(self.linear, self.linear_slope, rate, shrink, share)
+        adam(self.first, self.first_slope, 0, len(self.first_slope), rate, shrink, share)
+        adam(self.second, self.second_slope, 0, len(self.second_slope), rate, shrink, share)
+        adam(self.head, self.head_slope, 0, len(self.head_slope), rate, shrink, share)
+        adam(self.linear, self.linear_slope, 0, len(self.linear_slope), rate, shrink, share)
 
     @kernel
-    def scatter(self, layer: Array) -> None:
+    def scatter(self, planes: Array) -> None:
         """Random first weights, as He et al. (2015) size them."""
-        reach = math.sqrt(3 / layer.shape[1])
-        for i in range(layer.shape[1]):
-            for j in range(layer.shape[2]):
-                layer[_WEIGHTS, i, j] = reach * (self.random(20001) / 10000 - 1)
+        reach = math.sqrt(3 / planes.shape[1])
+        for i in range(planes.shape[1]):
+            for j in range(planes.shape[2]):
+                planes[WEIGHTS, i, j] = reach * (self.random(20001) / 10000 - 1)
 
     @kernel
     def judge(self, r: int, slot: int, classes: bool) -> float:
@@ -203,17 +199,15 @@ class Net(Predictor):
     @kernel
     def backward(self) -> None:
         one, two, blame_one, blame_two = self.inner[0], self.inner[1], self.blame[0], self.blame[1]
-        _product(self.head_slope, self.errors.T, two)
-        _product(self.linear_slope, self.errors.T, self.x)
-        _product(blame_two, self.errors, self.head[_WEIGHTS])
-        _gate(blame_two, two)
-        _product(self.second_slope, one.T, blame_two)
-        for i in range(self.hidden):
-            for j in range(self.hidden):
-                self.turned[j, i] = self.second[_WEIGHTS, i, j]
-        _product(blame_one, blame_two, self.turned)
-        _gate(blame_one, one)
-        _product(self.first_slope, self.x.T, blame_one)
+        product(self.head_slope, self.errors.T, two)
+        product(self.linear_slope, self.errors.T, self.x)
+        product(blame_two, self.errors, self.head[WEIGHTS])
+        gate(blame_two, two)
+        product(self.second_slope, one.T, blame_two)
+        transpose(self.turned, self.second[WEIGHTS])
+        product(blame_one, blame_two, self.turned)
+        gate(blame_one, one)
+        product(self.first_slope, self.x.T, blame_one)
 
 
 @kernel
@@ -231,60 +225,8 @@ def _take(row: Array, inputs: Array) -> None:
 
 
 @kernel
-def _copy(target: Array, source: Array) -> None:
-    for j in range(len(target)):
-        target[j] = source[j]
-
-
-@kernel
-def _clear(matrix: Array) -> None:
-    for i in range(matrix.shape[0]):
-        for j in range(matrix.shape[1]):
-            matrix[i, j] = 0.0
-
-
-@kernel
-def _product(target: Array, left: Array, right: Array) -> None:
-    _clear(target)
-    add_product(target, left, right)
-
-
-@kernel
 def _sum_of_products(a: Array, b: Array) -> np.float32:
     total = F(0)
     for j in range(len(a)):
         total += a[j] * b[j]
     return total
-
-
-@kernel
-def _layer(units: Array, inputs: Array, weights: Array) -> None:
-    _product(units, inputs, weights)
-    for r in range(units.shape[0]):
-        for j in range(units.shape[1]):
-            units[r, j] = max(units[r, j], F(0))
-        units[r, 0] = 1.0
-
-
-@kernel
-def _gate(blame: Array, units: Array) -> None:
-    """A unit that was off, or is the constant, passes no blame back."""
-    for r in range(units.shape[0]):
-        for j in range(units.shape[1]):
-            blame[r, j] = blame[r, j] if units[r, j] > 0 else F(0)
-        blame[r, 0] = 0.0
-
-
-@kernel
-def _adam(layer: Array, slopes: Array, rate: float, shrink: float, share: float) -> None:
-    """The tiny terms keep the moments of unused weights from becoming denormal, which is very slow."""
-    step, keep, portion = F(rate), F(shrink), F(share)
-    for i in range(slopes.shape[0]):
-        weights, mean, square, average = layer[_WEIGHTS, i], layer[_MEAN, i], layer[_SQUARE, i], layer[_AVERAGE, i]
-        slope = slopes[i]
-        for j in range(len(slope)):
-            g = slope[j] + F(1e-15)
-            mean[j] += F(0.1) * (g - mean[j])
-            square[j] += F(0.01) * (g * g - square[j])
-            weights[j] = keep * weights[j] - step * mean[j] / (np.sqrt(square[j]) + F(1e-4))
-            average[j] += portion * (weights[j] - average[j])

@@ -27,6 +27,7 @@ class MonitorValues(Operation):
     prediction = Value("targets", kept=True)
     lower = Value("targets", kept=True)
     upper = Value("targets", kept=True)
+    quantiles = Value("targets", "levels", kept=True)
     floor = Value("targets", fill=-math.inf)
     """What an earlier stage knows that the target never falls below."""
     alarms = Value(fill=0.0)
@@ -76,7 +77,8 @@ class Monitors(Stage):
         if math.isnan(operation.prediction[0]):
             return
         if operation.predicts():
-            self.bound(operation)
+            if math.isnan(operation.lower[0]):
+                self.bound(operation)
             self.confine(operation)
         is_shown = operation.verdict != OLD and operation.verdict != IN_HISTORY and not operation.is_muted()
         if operation.has_label() and is_shown and not operation.peeks():
@@ -99,6 +101,9 @@ class Monitors(Stage):
             for numbers in (operation.prediction, operation.lower, operation.upper):
                 if numbers[target] < low or numbers[target] > self.high:
                     numbers[target] = low if numbers[target] < low else self.high
+            for q in range(operation.quantiles.shape[1]):
+                if operation.quantiles[target, q] < low or operation.quantiles[target, q] > self.high:
+                    operation.quantiles[target, q] = low if operation.quantiles[target, q] < low else self.high
 
     @kernel
     def watch(self, operation: MonitorValues) -> None:

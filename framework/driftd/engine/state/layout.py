@@ -126,6 +126,10 @@ class SharedArrays:
         ]
         """For each section. `Migration` may put a saved array in the place of a large one."""
         layout.shared.fill(self.arrays, self.row)
+        self.connect(layout)
+        for placed in layout.shared.frames:
+            if isinstance(placed.frame, Frame):
+                placed.bind(self.row).set_first_shared()
 
     def is_large(self, place: Place) -> bool:
         return place.offset >= len(self.row) and place.end - place.offset >= PAGE
@@ -135,9 +139,9 @@ class SharedArrays:
             return place.view(self.row)
         return place._replace(offset=0).view(untouched_zeros(place.end - place.offset))
 
-    def connect(self) -> None:
-        """Aim the plugins at their arrays."""
-        for placed, arrays in zip(self._layout.shared.frames, self.arrays, strict=True):
+    def connect(self, layout: Layout) -> None:
+        """Aim the plugins at their arrays. The layout may be another that has the same shared state."""
+        for placed, arrays in zip(layout.shared.frames, self.arrays, strict=True):
             placed.give(**{name: array for name, array in arrays.items() if name not in placed.places})
 
     def regions(self) -> list[Array]:

@@ -114,7 +114,7 @@ class Migration:
             saved = self._upgraded(frame, before.version, saved)
         states = {name: getattr(type(frame), name) for name in targets if before.plugin or name in saved}
         for name, state in states.items():
-            if name not in saved or not _fits(state, np.shape(saved[name]), targets[name].shape, move.axes):
+            if name not in saved or not _fits(frame, state, np.shape(saved[name]), targets[name].shape, move.axes):
                 if before.plugin and before.plugin == self._region.sections[move.target].plugin and not move.axes:
                     problem = f"the saved state {name!r} of {self._blame(type(frame))} no longer fits"
                     raise DriftdError(f"{problem}; it needs a new version and migrate()")
@@ -156,14 +156,16 @@ def _is_large(array: Array) -> bool:
     return array.nbytes >= 8 * PAGE and array.flags.c_contiguous
 
 
-def _fits(state: Stored, saved: Sequence[int], now: Sequence[int], axes: Axes) -> bool:
-    """A dimension that a number or an option gives must be the same. One that is computed may have grown."""
+def _fits(frame: object, state: Stored, saved: Sequence[int], now: Sequence[int], axes: Axes) -> bool:
+    """A dimension that a number or an option gives must be the same. One that is computed or given may grow."""
     if len(saved) != len(now):
         return False
     for dimension, before, after in zip(state.dimensions, saved, now, strict=True):
         if isinstance(dimension, str) and dimension in axes:
             if max(axes[dimension], default=NEW) >= before or (not before and after):
                 return False
-        elif before != after and dimension not in _GROWING and not (callable(dimension) and before < after):
-            return False
+        elif before != after and dimension not in _GROWING:
+            is_given = isinstance(dimension, str) and not hasattr(type(frame), dimension)
+            if before > after or not (callable(dimension) or is_given):
+                return False
     return True

@@ -61,13 +61,11 @@ class StageState:
         self._known_forms: weakref.WeakValueDictionary[Hashable, _Form] = weakref.WeakValueDictionary()
         self._layouts: dict[Hashable, tuple[Layout, PlacedFrame]] = {}
         shape = stage.resumed(stage.shape_type(), {}) if stage.shape_type else None
-        if stage.shape_per_key:
-            self.form = self._form_of(shape)
-            """That of a new key."""
-            self.shared = SharedArrays(self.form.layout)
-        else:
+        self.form: _Form
+        """That of a new key."""
+        if not stage.shape_per_key:
             self._mark(shape)
-            self._lay_out_partition(shape)
+        self._lay_out_partition(shape)
 
     def view(self, slot: int) -> Any:
         """The stage as an ordinary object, with the state of one key."""
@@ -144,7 +142,8 @@ class StageState:
 
     def export_shared(self) -> SharedState | None:
         """Its cells are no copies. None if the keys share nothing."""
-        if self.stage.shape_per_key or not (self.stage.shape_type or self.form.layout.shared.sections):
+        has_shape = self.stage.shape_type and not self.stage.shape_per_key
+        if not (has_shape or self.form.layout.shared.sections):
             return None
         return SharedState(self.form.shape, self.marks, self.form.layout.shared_description, self.shared.regions())
 
@@ -158,8 +157,6 @@ class StageState:
 
     def copy_shared(self, source: "StageState") -> None:
         """Copy what the keys of another share, which has the same model. This one must have no key."""
-        if self.stage.shape_per_key:
-            return
         if self.marks != source.marks or self.form.description.size != source.form.description.size:
             self.marks = list(source.marks)
             self._lay_out_partition(source.form.shape)
@@ -189,17 +186,29 @@ class StageState:
         return layout, root
 
     def _lay_out_partition(self, shape: Any) -> None:
-        layout, root = self._lay_out(shape)
-        self.form = _Form(msgspec.structs.replace(layout.description, shape=self.marks[-1]), shape, layout, root)
+        sizes = self.stage.sizes_of(shape) if self.stage.shape_per_key else shape
+        layout, root = self._lay_out(sizes)
         self.shared = SharedArrays(layout)
+        self.form = _Form(msgspec.structs.replace(layout.description, shape=self.marks[-1]), shape, layout, root)
+        self._connect()
+
+    def _connect(self) -> None:
+        """Aim the form of a new key at the shared arrays. Where each key has a shape, there must be no key yet."""
+        shape, layout, root = self.form.shape, self.form.layout, self.form.root
         root.share(self.shared.row)
-        self.shared.connect()
+        self.shared.connect(layout)
+        if self.stage.shape_per_key:
+            self._layouts = {self.stage.sizes_of(shape): (layout, root)}
+            self._known_forms.clear()
+            self.form = self._form_of(shape)
 
     def _form_of(self, shape: Any) -> _Form:
         if (form := self._known_forms.get(shape)) is None:
             sizes = self.stage.sizes_of(shape)
             laid_out = self._layouts.pop(sizes) if sizes in self._layouts else self._lay_out(sizes)
             layout, root = self._layouts[sizes] = laid_out
+            root.share(self.shared.row)
+            self.shared.connect(layout)
             while sum(cached.size for cached, _ in self._layouts.values()) > _MOST_CACHED_CELLS + layout.size:
                 del self._layouts[next(iter(self._layouts))]
             description = msgspec.structs.replace(layout.description, shape=shape)
@@ -217,7 +226,7 @@ class StageState:
         origins, blame = self._model.parts.origins(parts), self._model.setup.blame
         migration = Migration(description, origins, self.form.layout.shared, blame)
         migration.carry(arrays, self.shared.arrays)
-        self.shared.connect()
+        self._connect()
         migration.admit(arrays, self.shared.row)
 
     def frames(self, slot: int) -> Sequence[tuple[Any, Mapping[str, Array]]]:

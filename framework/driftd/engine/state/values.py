@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from driftd.contracts.plugin import Array, Shape, declared
-from driftd.contracts.stages import Reads, Stage, Value
+from driftd.contracts.stages import Reads, Setup, Stage, Value
 from driftd.engine.state.migration import Axes, copy_into
 from driftd.errors import UsageError
 from driftd.jit.frames import Place, PlacedFrame
 
-_BATCH_DIMENSIONS = {"targets", "classes", "columns", "explained"}
+_BATCH_DIMENSIONS = {"targets", "classes", "columns", "explained", "horizons", "levels", "answer"}
 """These keep their sizes while a batch runs."""
 _CHUNK_CELLS, _FEWEST_ROWS = 1 << 16, 16
 """A pass takes only as many operations as make so many cells, so that the next finds them in the processor's cache."""
@@ -60,13 +60,18 @@ class Values:
     A ticket is the number of a waiting record. Ticket 0 stands for none.
     """
 
-    def __init__(self, stages: Sequence[Stage], targets: int) -> None:
+    def __init__(self, stages: Sequence[Stage], setup: Setup) -> None:
         self._stages, self._declared = stages, declared_values(stages)
         self._kept_names = {
             stage.name: [name for name, value in declared(stage.operation, Value).items() if value.kept]
             for stage in stages
         }
-        self.sizes: dict[object, int] = {"targets": targets}
+        self.sizes: dict[object, int] = {
+            "targets": setup.targets,
+            "horizons": len(setup.horizons),
+            "known": len(setup.known),
+        }
+        self.sizes |= {"levels": len(setup.levels), "answer": 4 + len(setup.levels)}
         self._capacities = dict(self.sizes)
         self.members: dict[str, Sequence[int]] = {}
         self.categorical: list[bool] = []
@@ -205,9 +210,13 @@ class Values:
         latest = {name: array for arrays in saved.values() for name, array in arrays.items()}
         for stage, names in self._kept_names.items():
             arrays = {name: array for name, array in (latest | dict(saved.get(stage, {}))).items() if name in names}
-            for name, array in arrays.items():
+            for name, array in list(arrays.items()):
                 dimensions = zip(self._declared[name].dimensions, array.shape[1:], strict=True)
-                self.make_room({d: size for d, size in dimensions if isinstance(d, str) and d not in self.members})
+                sizes = {d: size for d, size in dimensions if isinstance(d, str) and d not in self.members}
+                if any(self.sizes[d] != sizes[d] for d in sizes.keys() & {"levels", "known"}):
+                    arrays[name] = array[:0]  # it was made under other options
+                else:
+                    self.make_room(sizes)
             rows = self._table(self.kept[stage]._places, count, None)
             for name, array in arrays.items():
                 copy_into(rows[name], array, (None, *self._declared[name].dimensions), axes, skips_new=False)

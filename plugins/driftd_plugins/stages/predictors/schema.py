@@ -4,8 +4,10 @@ Every list only grows, at its end, whatever becomes of the model. So older state
 front of today's arrays.
 """
 
-from collections.abc import Sequence
-from fnmatch import fnmatchcase
+import re
+from collections.abc import Callable, Sequence
+from fnmatch import translate
+from itertools import filterfalse
 from typing import Any
 
 import msgspec
@@ -50,8 +52,9 @@ class Schema(msgspec.Struct, frozen=True):
         raw = [(CATEGORY if categorical else RECORD) + name for name, categorical in wider.fields]
         usual, taken = made if setup.feature_maps else raw, {}
         for id_, _, predictor in setup.predictors:
-            chosen = _chosen(predictor.inputs.split(), usual, [*made, *scaled], raw)
-            taken[id_] = _extended(self.taken.get(id_, ()), chosen)[: predictor.width]
+            is_full = len(before := self.taken.get(id_, ())) >= predictor.width
+            chosen = () if is_full else _chosen(predictor.inputs.split(), usual, [*made, *scaled], raw)
+            taken[id_] = _extended(before, chosen)[: predictor.width]
         inputs = _extended(self.inputs, [*made, *(name for names in taken.values() for name in names)])
         return Schema(wider.fields, wider.classes, inputs, taken)
 
@@ -65,10 +68,9 @@ def _chosen(patterns: Sequence[str], usual: Sequence[str], prepared: Sequence[st
     unwanted = [pattern[1:] for pattern in patterns if pattern.startswith("-")]
     wanted = [pattern for pattern in patterns if not pattern.startswith("-")]
     spelled_out = [pattern for pattern in wanted if pattern.startswith((RECORD, CATEGORY))]
-    matches = [name for name in prepared if _matches(name, wanted)] if wanted else list(usual)
-    matches += [name for name in raw if _matches(name, spelled_out)]
-    return [name for name in matches if not _matches(name, unwanted)]
+    matches = [*filter(_matcher(wanted), prepared)] if wanted else list(usual)
+    return list(filterfalse(_matcher(unwanted), [*matches, *filter(_matcher(spelled_out), raw)]))
 
 
-def _matches(name: str, patterns: Sequence[str]) -> bool:
-    return any(fnmatchcase(name, pattern) for pattern in patterns)
+def _matcher(patterns: Sequence[str]) -> Callable[[str], object]:
+    return re.compile("|".join(map(translate, patterns)) or "(?!)").match

@@ -1,5 +1,6 @@
 """How the tracks' state is laid out, how it grows, and what it says to people."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ from driftd import Growth, Layout, Placed, Plugin, Span, Vocabulary, kernel
 from driftd_plugins.stages._ensemble import Ensemble
 from driftd_plugins.stages._scaling import Scaler
 from driftd_plugins.stages._shared import MIX, check_state_is_by_key, lead_groups
-from driftd_plugins.stages.tracks import loop
+from driftd_plugins.stages.tracks import ahead, loop
 from driftd_plugins.stages.tracks.clock import Clock
 from driftd_plugins.stages.tracks.key import (
     END_FAMILY,
@@ -60,7 +61,10 @@ class TrackStage(Key):
 
     @kernel
     def run(self, operation: TrackValues) -> None:
+        operation.given_weight = operation.weight
         loop.carry_out(self, operation)
+        if len(operation.due) and operation.predicts() and not math.isnan(operation.due[0]):
+            ahead.look_ahead(self, operation)
 
     def grow(self, operation: TrackValues, growth: Growth) -> None:
         met, vocabulary = growth.shape, growth.vocabulary

@@ -32,6 +32,13 @@ class TrackValues(Operation):
     x = Value("most features", fill=0.0, kept=True)
     scores = Value("tracks and mix", "most outputs", fill=0.0, kept=True)
 
+    due = Value("horizons")
+    """The times that are forecast. Without ``--time`` they come as distances, and this stage makes them times."""
+    ahead = Value("targets", "horizons")
+    typical_now = Value("targets")
+    given_weight = Value()
+    """The record's weight, before it is made relative to those of its key."""
+
     explained = Value("explained", fill=-1.0)
     """With ``--explain``, the outputs that have an account: targets, or the codes of the likeliest classes."""
     typical = Value("explained", fill=0.0)

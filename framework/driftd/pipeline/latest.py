@@ -1,0 +1,44 @@
+"""Each key's latest forecasts, as `driftd forecast` and `Learner.forecast` give them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from driftd.pipeline.forecast_output import MEAN, QUANTILES, named_quantiles, total_quantiles
+from driftd.pipeline.partition import Partition
+
+
+def latest_forecasts(
+    partition: Partition, keys: Sequence[str], totals: tuple[float, ...] = ()
+) -> dict[str, dict[str, Any]]:
+    """By key, its "forecasts". With ``totals``, the levels that are wanted, also their "total".
+
+    For that, the model's own levels must span the whole distribution, and only those wanted are given.
+    """
+    assert partition.forecasts
+    settings = partition.config.settings
+    keys, made, correlation = partition.forecasts.latest(keys)
+    found = {
+        key: {"forecasts": list(msgspec.to_builtins(own))} for key, own in zip(keys, made.output(settings), strict=True)
+    }
+    several, names = slice(None) if len(settings.target) > 1 else 0, list(map(str, totals))
+    for key, answers in zip(keys, made.answers.transpose(0, 2, 1, 3) if totals else (), strict=False):
+        if not np.isnan(answers[..., MEAN]).any():
+            quantiles = np.array(
+                [total_quantiles(own[:, QUANTILES:], settings.levels, correlation, totals) for own in answers]
+            )
+            found[key]["total"] = {  # type: ignore[assignment]
+                "prediction": answers[..., MEAN].sum(axis=1)[several].tolist(),
+                "quantiles": named_quantiles(totals, quantiles[None, several], None)[0],
+            }
+        for forecast in found[key]["forecasts"]:
+            forecast["quantiles"] = _only(names, forecast["quantiles"])
+    return found
+
+
+def _only(names: Sequence[str], quantiles: Any) -> Any:
+    if isinstance(quantiles, list):
+        return [_only(names, own) for own in quantiles]
+    return quantiles and {name: quantiles[name] for name in names}

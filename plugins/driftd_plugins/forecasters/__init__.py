@@ -1,0 +1,1 @@
+"""Forecasters: one model for all keys and horizons."""

@@ -1,0 +1,208 @@
+import functools
+import math
+from importlib.resources import files
+
+import numpy as np
+
+from driftd import LEVELS, Array, Observation, Question, Scalar, Scratch, Series, State, add_product, kernel
+from driftd_plugins._checks import require
+from driftd_plugins._layers import AVERAGE, WEIGHTS, F, adam, copy_row, gate, layer, next_seed, product, transpose
+from driftd_plugins.forecasters._inputs import INPUTS, PRETRAINED, Inputs
+from driftd_plugins.forecasters._rules import BANDS, LEADS
+
+HIDDEN, OUTPUTS = 128, 16
+"""The outputs are the mean, the quantiles, and spare ones that fill the processor's vectors."""
+LAYERS = ("first", "second", "head", "linear")
+WEIGHTS_FILE = files("driftd_plugins.forecasters") / "weights.npz"
+MEAN_WEIGHT, MEAN_REACH = 0.15, 20.0
+"""The mean's squared loss counts for so much beside each quantile's, and is linear beyond so many units."""
+_QUANTILES = len(LEVELS)
+_LOW, _MEDIAN, _HIGH = (1 + LEVELS.index(level) for level in (0.05, 0.5, 0.95))
+_BATCH, _RECENT, _RECENT_SPAN = 32, 8, 2000
+"""A batch has some of the latest outcomes, and for the rest any that are kept."""
+_TARGET, _SERIAL, _UNIT, _SHIFT, _LOWER, _UPPER = range(6)
+_SERIALS = 1 << 23
+"""A memo holds whole numbers exactly up to here."""
+
+
+def _rows(plugin: "Pretrained", _: object) -> int:
+    return max(_BATCH, vars(plugin)["horizons"])
+
+
+class Pretrained(Inputs):
+    """One small net for all keys and horizons, which corrects a mix of simple rules and the tracks.
+
+    It starts from weights that were trained on synthetic series. Every few labels it takes a step of Adam on a batch
+    from the last ``memory`` forecasts that it kept, under the pinball loss and, for the mean, the squared loss.
+    """
+
+    name = "pretrained"
+    memory: int = 32768
+    rate: float = 3e-4
+    every: float = 8.0
+    eager: float = 30_000.0
+    average: float = 50.0
+
+    first = State(4, INPUTS, HIDDEN, scope="partition", dtype=F)
+    second = State(4, HIDDEN, HIDDEN, scope="partition", dtype=F)
+    head = State(4, HIDDEN, OUTPUTS, scope="partition", dtype=F)
+    linear = State(4, INPUTS, OUTPUTS, scope="partition", dtype=F)
+    samples = State("memory", INPUTS, scope="partition", dtype=F)
+    notes = State("memory", 6, scope="partition")
+    """Of each sample: its target once that has come, its number, its unit, its mean less the base, and its interval."""
+    settled = State("memory", scope="partition", dtype=F)
+    """The samples in the order in which their labels came."""
+    widening = State(BANDS, scope="partition")
+    """The logarithm of the factor that makes the central 90% hold as many. A net is too sure of what it has learned."""
+    kept = Scalar(scope="partition")
+    outcomes = Scalar(scope="partition")
+    asked = Scalar(scope="partition")
+    """How many forecasts have been kept, settled and made."""
+    lessons_had = Scalar(scope="partition")
+    steps = Scalar(scope="partition")
+    credit = Scalar(scope="partition")
+    """A step is due when this reaches 1."""
+    seed = Scalar(1.0, scope="partition")
+    turn = State(2)
+    """The partition's count of forecasts at the key's last record, and how many it makes between two of those."""
+
+    x = Scratch(_rows, INPUTS, dtype=F)
+    inner = Scratch(2, _rows, HIDDEN, dtype=F)
+    outputs = Scratch(_rows, OUTPUTS, dtype=F)
+    frames = Scratch(_rows, 4)
+    blame = Scratch(2, _BATCH, HIDDEN, dtype=F)
+    turned = Scratch(HIDDEN, HIDDEN, dtype=F)
+    turned_head = Scratch(OUTPUTS, HIDDEN, dtype=F)
+    wide_slope = Scratch(INPUTS, HIDDEN, dtype=F)
+    narrow_slope = Scratch(INPUTS, OUTPUTS, dtype=F)
+
+    def __post_init__(self) -> None:
+        require(_BATCH <= self.memory <= _SERIALS, f"memory must be from {_BATCH} to {_SERIALS}")
+        require(self.rate >= 0 and min(self.every, self.eager, self.average) >= 1, "rate or another option is too low")
+
+    def set_first_shared(self) -> None:
+        for name, weights in shipped_weights().items():
+            getattr(self, name)[[WEIGHTS, AVERAGE], : len(weights)] = weights
+
+    @kernel
+    def learn(self, series: Series, observation: Observation) -> None:
+        self.observe(series, observation)
+        if not observation.repeated and self.outcomes >= _BATCH and self.rate:
+            self.lessons_had += 1
+            self.credit += max(min(self.eager / self.lessons_had, 1.0), 1 / 8) / self.every
+            if self.credit >= 1:
+                self.credit -= 1
+                self.train()
+
+    @kernel
+    def forecast(self, said: Array, series: Series, question: Question) -> None:
+        for h in range(len(said)):
+            said[h, _QUANTILES + 2] = self.read(self.x[h], series, question, h)
+            copy_row(self.frames[h], self.frame)
+        self.forward(len(said), AVERAGE)
+        floor, share = self.floor(), self.share_to_keep(series, question)
+        for h in range(len(said)):
+            base, unit, memo = self.frames[h, 0], self.frames[h, 1], said[h, _QUANTILES + 1 :]
+            middle, widening = np.float64(self.outputs[h, _MEDIAN]), math.exp(self.widening[int(memo[1])])
+            said[h, 0] = max(base + unit * np.float64(self.outputs[h, 0]), floor)
+            for o in range(1, _QUANTILES + 1):
+                quantile = max(base + unit * (middle + widening * (np.float64(self.outputs[h, o]) - middle)), floor)
+                said[h, o] = np.floor(quantile + 0.5) if self.whole > 0.99 else quantile
+            memo[0], memo[2], memo[3] = -1.0, self.frames[h, 2] - said[h, 0], self.frames[h, 3] - said[h, 0]
+            if question.awaited[h] and self.x[h, 0] and self.random(1 << 20) < share * (1 << 20):
+                slot, memo[0] = int(self.kept) % self.memory, self.kept % (_SERIALS // self.memory * self.memory)
+                copy_row(self.samples[slot], self.x[h])
+                note = self.notes[slot]
+                note[_TARGET], note[_SERIAL], note[_UNIT], note[_SHIFT] = math.nan, memo[0], unit, said[h, 0] - base
+                note[_LOWER], note[_UPPER] = said[h, _LOW] - said[h, 0], said[h, _HIGH] - said[h, 0]
+                if self.whole > 0.99 and unit < 4:  # a few whole numbers cannot hold just 90%
+                    note[_LOWER] = math.nan
+                self.kept += 1
+
+    @kernel
+    def share_to_keep(self, series: Series, question: Question) -> float:
+        """So few that a sample stays four times as long as it waits for its label."""
+        awaited, longest = 0.0, 0.0
+        for h in range(len(question.due)):
+            awaited, longest = awaited + question.awaited[h], max(longest, question.due[h] - self.summary[0])
+        if awaited:
+            self.turn[1] += (self.asked - self.turn[0] - self.turn[1]) / min(self.labels, 4.0) if self.turn[0] else 0.0
+            self.turn[0], self.asked = self.asked + 1e-9, self.asked + awaited
+        return self.memory / (4 * self.turn[1] * longest / series.step + 1) if series.step else 1.0
+
+    @kernel
+    def settle(self, memo: Array, error: float) -> None:
+        contest = self.contest[int(memo[1])]
+        contest[0] += 1
+        reach, share = 20 * max(contest[1], contest[2]) or math.inf, 1 / min(contest[0] / 2 + 0.5, 200.0)
+        contest[1] += share * (min(abs(error - memo[2]), reach) - contest[1])
+        contest[2] += share * (min(abs(error - memo[3]), reach) - contest[2])
+        slot = int(max(memo[0], 0.0)) % self.memory
+        note = self.notes[slot]
+        if note[_SERIAL] == memo[0] and note[_UNIT]:
+            note[_TARGET] = min(max((error + note[_SHIFT]) / note[_UNIT], -1e4), 1e4)
+            self.settled[int(self.outcomes) % self.memory] = slot
+            self.outcomes += 1
+            if note[_LOWER] < note[_UPPER]:
+                band, miss = int(memo[1]), not note[_LOWER] <= error <= note[_UPPER]
+                patience = 400 + 16 * LEADS[band] + 4 * self.turn[1]  # forecasts that wait together miss together
+                self.widening[band] = min(max(self.widening[band] + (miss - 0.1) / patience, -0.5), 0.7)
+
+    @kernel
+    def random(self, below: int) -> int:
+        self.seed = next_seed(self.seed)
+        return int(self.seed) % below
+
+    @kernel
+    def forward(self, rows: int, which: int) -> None:
+        x, one, two = self.x[:rows], self.inner[0, :rows], self.inner[1, :rows]
+        layer(one, x, self.first[which])
+        layer(two, one, self.second[which])
+        product(self.outputs[:rows], two, self.head[which])
+        add_product(self.outputs[:rows], x, self.linear[which])
+
+    @kernel
+    def train(self) -> None:
+        kept, targets = min(int(self.outcomes), self.memory), self.frames[:, 0]
+        for row in range(_BATCH):
+            back = self.random(min(kept, _RECENT_SPAN) if row < _RECENT else kept)
+            slot = int(self.settled[(int(self.outcomes) - 1 - back) % self.memory])
+            copy_row(self.x[row], self.samples[slot])
+            targets[row] = self.notes[slot, _TARGET]
+        self.forward(_BATCH, WEIGHTS)
+        for row in range(_BATCH):
+            slopes, target = self.outputs[row], targets[row]
+            slopes[0] = MEAN_WEIGHT * min(max(np.float64(slopes[0]) - target, -MEAN_REACH), MEAN_REACH)
+            for q in range(_QUANTILES):
+                slopes[1 + q] = (np.float64(slopes[1 + q]) > target) - LEVELS[q]
+            slopes[0 if math.isnan(target) else 1 + _QUANTILES :] = 0.0  # a newer sample may have taken the slot
+        self.backward()
+
+    @kernel
+    def backward(self) -> None:
+        x, one, two, slopes = self.x[:_BATCH], self.inner[0, :_BATCH], self.inner[1, :_BATCH], self.outputs[:_BATCH]
+        self.steps += 1
+        rate = self.rate * math.sqrt(1 - 0.99**self.steps) / (1 - 0.9**self.steps)
+        share = 1 / self.average
+        transpose(self.turned_head, self.head[WEIGHTS])
+        product(self.blame[1], slopes, self.turned_head)
+        gate(self.blame[1], two)
+        transpose(self.turned, self.second[WEIGHTS])
+        product(self.blame[0], self.blame[1], self.turned)
+        gate(self.blame[0], one)
+        product(self.narrow_slope[:HIDDEN], two.T, slopes)
+        adam(self.head, self.narrow_slope, 0, HIDDEN, rate, 1.0, share)
+        product(self.turned, one.T, self.blame[1])
+        adam(self.second, self.turned, 0, HIDDEN, rate, 1.0, share)
+        product(self.wide_slope, x.T, self.blame[0])
+        product(self.narrow_slope, x.T, slopes)
+        for planes, slope in (self.first, self.wide_slope), (self.linear, self.narrow_slope):
+            adam(planes, slope, 0, PRETRAINED, rate, 1.0, share)
+            adam(planes, slope, PRETRAINED, INPUTS, 3 * rate, 1 - rate, share)
+
+
+@functools.cache
+def shipped_weights() -> dict[str, Array]:
+    """``make weights`` makes them again."""
+    with WEIGHTS_FILE.open("rb") as file, np.load(file) as arrays:
+        return {name: arrays[name] for name in LAYERS}
