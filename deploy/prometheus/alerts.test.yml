@@ -1,5 +1,18 @@
 rule_files: [alerts.yml]
 tests:
+  - name: DriftdIncident fires while an incident is open
+    interval: 1m
+    input_series:
+      - {series: 'driftd_open_incidents{job="driftd", partition="0"}', values: 0 1 1 0 0}
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: DriftdIncident
+        exp_alerts:
+          - exp_labels: {job: driftd, severity: warning}
+            exp_annotations: {summary: "An incident is open. The alerts topic says which keys, and why."}
+      - eval_time: 4m
+        alertname: DriftdIncident
+        exp_alerts: []
   - name: DriftdDown fires
     interval: 1m
     input_series:

@@ -159,6 +159,12 @@ groups:
       severity: critical
     annotations:
       summary: A server cannot be scraped.
+  - alert: DriftdIncident
+    expr: sum by (job) (driftd_open_incidents) > 0
+    labels:
+      severity: warning
+    annotations:
+      summary: An incident is open. The alerts topic says which keys, and why.
   - alert: DriftdServerErrors
     expr: sum by (job) (rate(driftd_serve_requests_total{status=~"5.."}[5m]))
       > 0.01 * sum by (job) (rate(driftd_serve_requests_total[5m]))

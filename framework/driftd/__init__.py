@@ -7,6 +7,8 @@ the command line quick to start.
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from driftd.contracts.aggregation import Aggregate
+    from driftd.contracts.anomalies import Detector, Sample
     from driftd.contracts.evaluation import (
         Bins,
         Change,
@@ -46,11 +48,13 @@ if TYPE_CHECKING:
 __all__ = [
     "KNOWN_FIELDS",
     "LEVELS",
+    "Aggregate",
     "Array",
     "BadRecordError",
     "Bins",
     "Change",
     "Context",
+    "Detector",
     "DriftFamily",
     "DriftdError",
     "Duration",
@@ -84,6 +88,7 @@ __all__ = [
     "Reading",
     "Reads",
     "Request",
+    "Sample",
     "Scalar",
     "Scored",
     "Scratch",
@@ -126,6 +131,8 @@ if not TYPE_CHECKING:
         "hooks",
         "vectors",
         "frames",
+        "anomalies",
+        "aggregation",
         "forecasting",
         "stages",
     )

@@ -14,6 +14,8 @@ from typing import Any, NamedTuple
 import pluggy
 
 from driftd.contracts import hooks
+from driftd.contracts.aggregation import Aggregate
+from driftd.contracts.anomalies import Detector
 from driftd.contracts.evaluation import Evaluator
 from driftd.contracts.forecasting import Forecaster
 from driftd.contracts.formats import Format
@@ -32,6 +34,8 @@ KINDS: dict[str, tuple[str, type | None]] = {
     "feature-map": ("register_feature_maps", FeatureMap),
     "predictor": ("register_predictors", Predictor),
     "forecaster": ("register_forecasters", Forecaster),
+    "aggregate": ("register_aggregates", Aggregate),
+    "detector": ("register_detectors", Detector),
     "stage": ("register_stages", Stage),
     "evaluator": ("register_evaluators", Evaluator),
     "model": ("register_models", None),

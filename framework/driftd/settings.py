@@ -28,6 +28,7 @@ _LISTS = (
     "feature_map",
     "predictor",
     "stage",
+    "detector",
     "evaluator",
     "plugin",
     "skip_labels",
@@ -84,6 +85,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, dict=True, forbid_unkn
     baseline: str | None = None
     positive: _Label | None = None
     label_default: _Label | None = None
+    every: str | None = None
+    aggregate: str | None = None
+    grace: _Length | None = None
     label_delay: _Length = 0
     label_timeout: _Length | None = None
     max_waiting: _Count | None = None
@@ -112,6 +116,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, dict=True, forbid_unkn
     validation: str | None = None
     eval_window: Annotated[int, msgspec.Meta(ge=1, le=1_000_000)] = 1000
     eval_fading: Annotated[float, msgspec.Meta(gt=0, le=1)] = 0.999
+    anomalies: bool = False
+    anomaly_rate: Annotated[float, msgspec.Meta(gt=0, le=0.03)] | None = None
+    detector: tuple[str, ...] = ()
     explain: _Count | None = None
     format: str | None = None
     plugin: tuple[str, ...] = ()
@@ -126,6 +133,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, dict=True, forbid_unkn
         for name in options:
             if name not in known and (close := difflib.get_close_matches(name, known, 1)):
                 raise _usage_error(f"there is no option `{name}`; did you mean `{close[0]}`?", source)
+        if isinstance(options.get("key"), list | tuple):
+            options["key"] = ",".join(map(str, options["key"]))
         for name in set(_LISTS).intersection(options):
             values = options[name] if isinstance(options[name], list | tuple) else [options[name]]
             if name in COMMA_LISTS and isinstance(options[name], str):
@@ -140,10 +149,53 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, dict=True, forbid_unkn
     def time_pattern(self) -> str | None:
         return "epoch-ms" if self.time == MESSAGE_TIME else self.time_format
 
+    @functools.cached_property
+    def joined(self) -> dict[str, tuple[str, ...]]:
+        """The fields that ``--time day,clock`` and ``--key store,item`` join, by the option's whole value."""
+        return {name: tuple(map(str.strip, name.split(","))) for name in (self.time, self.key) if name and "," in name}
+
     @property
-    def time_parts(self) -> tuple[str, ...]:
-        """The fields that ``--time day,clock`` joins; none if it names only one."""
-        return tuple(map(str.strip, self.time.split(","))) if self.time and "," in self.time else ()
+    def joined_parts(self) -> list[str]:
+        return [part for parts in self.joined.values() for part in parts]
+
+    @property
+    def window(self) -> Horizon | None:
+        """The length of ``every``."""
+        return self._horizon(self.every, "every") if self.every else None
+
+    @property
+    def grace_seconds(self) -> float:
+        length, is_duration = self._length("grace", "5m" if self.grace is None else self.grace)
+        if length and not is_duration:
+            raise UsageError(f"--grace {self.grace}: give a duration such as 90s or 15m")
+        return length
+
+    @property
+    def needs_target(self) -> bool:
+        """False where events are only counted."""
+        return self.aggregate != "count"
+
+    @property
+    def merges_partitions(self) -> bool:
+        """A window needs all the events of its key, and only a message's own key is sure to lie in one partition."""
+        return bool(self.every) and self.key != MESSAGE_KEY
+
+    def _check_windows(self) -> None:
+        if not (self.every and self.aggregate and self.time):
+            raise UsageError(
+                "--every, --aggregate and --time go together, as in --time ts --every 1h --aggregate count"
+            )
+        others = self.id, self.weight, self.baseline, self.label_default, self.skip_labels
+        if self.classify or len(self.target) > 1 or any(others) or self.label_default is not None:
+            problem = "classes, --id, --weight, --baseline, --label-default or --skip-labels"
+            raise UsageError(
+                f"--every makes one number of each window, so it does not go with several targets, {problem}"
+            )
+        if self.known and not self.needs_target and self.target == ("y",):
+            raise UsageError(
+                "with --known, give as --target a field that every event has and no plan has, such as its id"
+            )
+        _ = self.window, self.grace_seconds
 
     @property
     def classify(self) -> bool:
@@ -166,6 +218,12 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, dict=True, forbid_unkn
             raise UsageError("--known and --holidays are for forecasts, and need --horizon and --time")
         if len(self.known) > KNOWN_FIELDS - 3 or set(self.known) & set(roles):
             raise UsageError(f"--known takes at most {KNOWN_FIELDS - 3} fields, none of which has another role")
+        if self.every or self.aggregate or self.grace is not None:
+            self._check_windows()
+        if (self.anomaly_rate or self.detector) and not self.anomalies:
+            raise UsageError("--anomaly-rate and --detector need --anomalies")
+        if self.anomalies and self.classify:
+            raise UsageError("--anomalies is for numbers, and not for --task classification")
         if self.positive is not None and not self.classify:
             raise UsageError("--positive needs --task classification")
         if self.timezone and not self.time:
@@ -223,8 +281,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, dict=True, forbid_unkn
             raise UsageError("--horizon: without --time, give whole numbers of records")
         return found
 
-    def _horizon(self, name: str) -> Horizon:
-        length, years = self._span("horizon", name), re.fullmatch(r"(\d+)\s*y", name)
+    def _horizon(self, name: str, option: str = "horizon") -> Horizon:
+        length, years = self._span(option, name), re.fullmatch(r"(\d+)\s*y", name)
         months = 12 * int(years[1]) if years else _months(name)
         return Horizon(name, length, months, bool(months or re.fullmatch(r"\d+\s*[dw]", name)))
 

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 
 from driftd import (
+    Aggregate,
+    Detector,
     DriftFamily,
     FeatureMap,
     FieldMonitor,
@@ -19,6 +21,8 @@ from driftd import (
     Weighter,
     hookimpl,
 )
+from driftd_plugins.aggregates import Count, Increase, Last, Max, Mean, Min, Percentile, Sum
+from driftd_plugins.detectors import Frozen, NewError, NewLevel, NewNoise, NewValue, OddError
 from driftd_plugins.drift_families.acceleration import Acceleration
 from driftd_plugins.drift_families.dynamics import Dynamics
 from driftd_plugins.drift_families.fixed import Fixed
@@ -65,6 +69,7 @@ from driftd_plugins.predictors.neighbours import Neighbours
 from driftd_plugins.predictors.net import Net
 from driftd_plugins.predictors.ridge import Ridge
 from driftd_plugins.predictors.river import River
+from driftd_plugins.stages.anomalies import Anomalies
 from driftd_plugins.stages.forecasts.stage import Forecasts
 from driftd_plugins.stages.monitors import Monitors
 from driftd_plugins.stages.predictors.stage import PredictorStage
@@ -117,8 +122,18 @@ def register_forecasters() -> list[type[Forecaster]]:
 
 
 @hookimpl
+def register_aggregates() -> list[type[Aggregate]]:
+    return [Count, Sum, Mean, Min, Max, Last, Increase, Percentile]
+
+
+@hookimpl
+def register_detectors() -> list[type[Detector]]:
+    return [NewError, NewValue, OddError, NewLevel, NewNoise, Frozen]
+
+
+@hookimpl
 def register_stages() -> list[type[Stage]]:
-    return [TrackStage, PredictorStage, Quantiles, Monitors, Forecasts]
+    return [TrackStage, PredictorStage, Quantiles, Monitors, Forecasts, Anomalies]
 
 
 @hookimpl

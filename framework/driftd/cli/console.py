@@ -95,6 +95,8 @@ def print_summary(summary: dict[str, Any], as_json: bool) -> None:
     print(", ".join(shown), end="\n\n")
     if drifts := summary["feature_drift"][-10:]:
         print(*(plain(f"at position {drift['position']:,}, {told(drift)}") for drift in drifts), sep="\n", end="\n\n")
+    if incidents := summary.get("incidents", [])[-20:]:
+        print(*(plain(f"incident at {found['time']}: {found['why']}") for found in incidents), sep="\n", end="\n\n")
     spans = summary["metrics"]  # all, window and fading
     print_table(["", *spans], ([name, *(figure(span[name]) for span in spans.values())] for name in spans["all"]))
     if forecasts := summary.get("forecasts"):

@@ -21,6 +21,7 @@ from driftd.cli.sections import SectionedCommand
 @option("--topic", "The topic to learn from.", "T", required=True)
 @option("--group", "Workers of one group share the partitions.  [default: driftd-T]", "G")
 @option("--output-topic", "Where predictions go.", "O")
+@option("--alerts-topic", "Where incidents and drift alarms go.", "A")
 @option("--labels-topic", "Where late labels come from; partitioned like the input.", "L")
 @option("--dead-letter-topic", "Where rejected records go.", "D")
 @option(

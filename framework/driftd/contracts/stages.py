@@ -11,6 +11,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
+from driftd.contracts.anomalies import Detector
 from driftd.contracts.evaluation import Monitor
 from driftd.contracts.frames import Frame, Given
 from driftd.contracts.learning import DriftFamily, StepRule, Weighter
@@ -145,6 +146,8 @@ class Setup(NamedTuple):
     forecaster: WiredPart | None
     """None too where there is no horizon."""
     monitors: Sequence[Monitor]
+    detectors: Sequence[Detector]
+    anomaly_rate: float | None
     levels: tuple[float, ...]
     """Those of ``--quantiles``."""
     horizons: tuple[float, ...]

@@ -74,9 +74,11 @@ def _record(answerer: Answerer) -> _Json:
         if partition_count(saved.head.positions) > 1:
             fields[MESSAGE_KEY] = _TEXT | {"description": "The message key, which places a key that is unknown."}
             fields[MESSAGE_PARTITION] = {"enum": sorted(answerer.saved), "description": "The partition to ask."}
-        required = [name for name in (settings.key, *(settings.time_parts or [settings.time])) if name]
+        required = [
+            part for name in (settings.key, settings.time) if name for part in settings.joined.get(name, [name])
+        ]
         fields |= dict.fromkeys([*required, *filter(None, [settings.id])], _TEXT)
-        if settings.time and not settings.time_parts:
+        if settings.time and settings.time not in settings.joined:
             fields[settings.time] = {"type": ["string", "number"], "description": "The time, spelled as in the topic."}
     text = "A message's value. A nested field may be given nested or by its dotted path."
     return {"type": "object", "description": text, "properties": fields, "required": required}

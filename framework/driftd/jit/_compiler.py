@@ -13,7 +13,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.lowering import BaseLower
 from numba.extending import overload_method, register_jitable
 
-from driftd.contracts import evaluation, forecasting, learning, stacking, stages
+from driftd.contracts import anomalies, evaluation, forecasting, learning, stacking, stages
 from driftd.contracts.plugin import Shape, State, kernel, overridden
 from driftd.errors import first_line
 from driftd.jit import CompileError, MisfitError, _lanes, _product, frames  # noqa: F401  (they teach numba on import)
@@ -38,6 +38,7 @@ _QUERY = types.NamedTuple((*[_VECTOR] * 5, _REAL, _REAL, *[types.boolean] * 4), 
 _SERIES = types.NamedTuple((_REAL, _VECTOR, _VECTOR, types.boolean), forecasting.Series)
 _OBSERVATION = types.NamedTuple((_REAL, _REAL, _VECTOR, types.boolean), forecasting.Observation)
 _QUESTION = types.NamedTuple((_REAL, _VECTOR, _MATRIX, _VECTOR, _REAL, _VECTOR, _VECTOR), forecasting.Question)
+_SAMPLE = types.NamedUniTuple(_REAL, 4, anomalies.Sample)
 _SIGNATURES: dict[type, dict[str, Any]] = {
     learning.StepRule: {"prepare": types.none(_EXAMPLE), "step": types.none(_MATRIX, _VECTOR, _EXAMPLE)},
     learning.DriftFamily: {"observe": types.none(_PROXY, _SPAN), "move": types.none(_MATRIX, _SPAN)},
@@ -54,6 +55,7 @@ _SIGNATURES: dict[type, dict[str, Any]] = {
         "forecast": types.none(_MATRIX, _SERIES, _QUESTION),
         "settle": types.none(_VECTOR, _REAL),
     },
+    anomalies.Detector: {"score": _REAL(_SAMPLE), "learn": types.none(_SAMPLE)},
     stacking.Predictor: {"predict": types.none(_VECTOR, _QUERY), "learn": types.none(_QUERY, _VECTOR)},
 }
 

@@ -33,6 +33,7 @@ log = logging.getLogger("driftd")
 
 def consume(config: Config, cluster: Cluster, job: Job, status: Status, stop: Callable[[], bool]) -> dict[str, Any]:
     """Run until ``stop`` says so, or to the end if the job asks. Returns the summary."""
+    job = job._replace(merge_partitions=job.merge_partitions or config.settings.merges_partitions)
     topics = [cluster.topic(name) for name in (job.topic, job.labels_topic) if name]
     check_labels_topic(topics, config.settings)
     timeout = cluster.properties.get("transaction.timeout.ms", "60000")
@@ -61,6 +62,7 @@ def consume(config: Config, cluster: Cluster, job: Job, status: Status, stop: Ca
             topics[0],
             job.output_topic,
             job.dead_letter_topic,
+            job.alerts_topic,
             topic_settings,
             changelog.transactions if job.exactly_once else None,
         )

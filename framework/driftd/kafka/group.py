@@ -64,7 +64,7 @@ class Group:
     def check_new(self, topic: str, number: int, store: str) -> None:
         """Call it for a partition that has no checkpoint. Raises if the group has already sent its outputs."""
         place = self._cluster.committed(self._job.group, topic, number, bool)
-        if place.offset > 0 and (self._job.output_topic or self._job.dead_letter_topic):
+        if place.offset > 0 and (self._job.output_topic or self._job.alerts_topic or self._job.dead_letter_topic):
             raise DriftdError(
                 f"group {self._job.group} has read partition {number} of topic {topic} up to offset {place.offset}, "
                 f"but {store} has no checkpoint of it, so all outputs would go out again. Give the --state-dir that "

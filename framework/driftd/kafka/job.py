@@ -16,6 +16,7 @@ class Job(NamedTuple):
     labels_topic: str | None = None
     output_topic: str | None = None
     dead_letter_topic: str | None = None
+    alerts_topic: str | None = None
     state_dir: Path | None = None
     warm_start: Path | None = None
     exactly_once: bool = False
@@ -29,6 +30,10 @@ class Job(NamedTuple):
         read_topic_settings(self.topic_setting, CREATED_TOPICS)
         if self.exactly_once and self.state_dir:
             raise UsageError("--exactly-once needs the changelog's transactions, so it cannot go with --state-dir")
-        topics = [t for t in (self.topic, self.labels_topic, self.output_topic, self.dead_letter_topic) if t]
+        topics = [
+            t
+            for t in (self.topic, self.labels_topic, self.output_topic, self.alerts_topic, self.dead_letter_topic)
+            if t
+        ]
         if len(set(topics)) < len(topics):
-            raise UsageError("the input, labels, output and dead-letter topics must all differ")
+            raise UsageError("the input, labels, output, alerts and dead-letter topics must all differ")

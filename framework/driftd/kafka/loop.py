@@ -17,10 +17,11 @@ from driftd.kafka.job import Job
 from driftd.kafka.outputs import Outputs
 from driftd.kafka.partitioners import PartitionerCheck
 from driftd.kafka.restorer import Restorer
+from driftd.kafka.silence import Silence
 from driftd.kafka.transactions import AbortedError
 from driftd.monitoring.status import Status
 from driftd.pipeline import output
-from driftd.runtime.worker import Worker
+from driftd.runtime.worker import Input, Worker
 from driftd.state.head import AFRESH
 from driftd.state.positions import by_partition
 from driftd.streams.messages import Decoder, Run
@@ -55,6 +56,7 @@ class Loop:
         self._restorer = Restorer(worker, cluster, group, intake, status, job.until_end)
         self._changelog = worker.store if isinstance(worker.store, Changelog) else None
         self._partitioners = PartitionerCheck([topic.name for topic in self._topics], self._topics[0].partitions)
+        self._silence = Silence(worker, cluster, intake)
         self._partitioners_due = 0.0
         self._rebalanced: float | None = None
         self._closing = False
@@ -91,8 +93,11 @@ class Loop:
                     save_offset(positions, ROLES[side], topic, self._intake.handed_over(source, side))
         for number, held, cursors in self._restorer.finished():
             self._worker.owned[number] = held
+            self._silence.note_messages(number)
             for source, own in cursors.items():
                 self._intake.start(source, own)
+        if self._worker.config.settings.every and not self._job.until_end:
+            self._close_silent_windows()
         if self._worker.crowded:
             self._make_room()
         elif self._committer.is_due():
@@ -125,18 +130,47 @@ class Loop:
             from_labels=list(map(bool, sides)),
             partitions=[message.partition() for message in messages] if self._job.merge_partitions else (),
         )
-        for batch, results in self._worker.batches(number, decoder.decode(run, number, self._topics)):
-            for index, why in batch.rejected:
-                self._outputs.rejected(number, messages[index], headers[index], why)
-            if self._outputs.output and len(results.rows):
-                offsets = output.predicted(run.offsets, batch, results)
-                keys = output.predicted(run.keys, batch, results)
-                passed_on = output.predicted(headers, batch, results)
-                sources = run.partitions and output.predicted(run.partitions, batch, results)
-                lines = output.encode(self._worker.owned[number].partition, batch, results, offsets, sources)
-                self._outputs.predictions(number, lines, keys, passed_on, sources)
-            last_key = next(filter(None, reversed(batch.keys or ())), "")
-            self._status.note_batch(number, last_key, messages[0].timestamp()[1])
+        self._silence.note_messages(number)
+
+        def rejected(index: int, why: str) -> None:
+            self._outputs.rejected(number, messages[index], headers[index], why)
+
+        for given in self._worker.records_of(number, decoder.decode(run, number, self._topics), rejected):
+            if given.are_windows:
+                self._process_windows(number, given)
+                continue
+            for batch, results in self._worker.batches(number, given):
+                for index, why in batch.rejected:
+                    rejected(index, why)
+                self._outputs.alerts(number, results.alerts)
+                if self._outputs.output and len(results.output_rows):
+                    offsets = output.predicted(run.offsets, batch, results)
+                    keys = output.of_each_line(run.keys, batch, results)
+                    passed_on = output.of_each_line(headers, batch, results)
+                    sources = run.partitions and output.predicted(run.partitions, batch, results)
+                    lines = output.encode(self._worker.owned[number].partition, batch, results, offsets, sources)
+                    sources = run.partitions and output.of_each_line(run.partitions, batch, results)
+                    self._outputs.predictions(number, lines, keys, passed_on, sources)
+                last_key = next(filter(None, reversed(batch.keys or ())), "")
+                self._status.note_batch(number, last_key, messages[0].timestamp()[1])
+
+    def _process_windows(self, number: int, given: Input) -> None:
+        for batch, results in self._worker.batches(number, given):
+            self._outputs.alerts(number, results.alerts)
+            if self._outputs.output:
+                names = [batch.keys[row] if batch.keys else "" for row in results.output_rows.tolist()]
+                keys = [key.encode(errors="replace") or None for key in names]
+                lines = output.encode(self._worker.owned[number].partition, batch, results)
+                self._outputs.predictions(number, lines, keys, [None] * len(keys), ())
+            self._status.note_batch(number, batch.keys[-1] if batch.keys else "", round(1000 * time.time()))
+
+    def _close_silent_windows(self) -> None:
+        """The decision is stored before its outputs go out, so that a restart repeats it."""
+        if self._silence.decide():
+            self._committer.checkpoint()
+        for number in self._worker.owned:
+            for given in self._worker.silent_windows(number):
+                self._process_windows(number, given)
 
     def _publish(self) -> None:
         restoring = len(self._restorer.pending)

@@ -1,9 +1,10 @@
-"""Where predictions and rejected records go."""
+"""Where predictions, alerts and rejected records go."""
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import msgspec
 from confluent_kafka import Message
 
 from driftd.kafka.cluster import Cluster
@@ -22,7 +23,7 @@ _MOST_HEADER_BYTES = 64 << 10
 
 
 class Outputs:
-    """The output and dead-letter topics, either of which may be absent."""
+    """The output, alerts and dead-letter topics, any of which may be absent."""
 
     def __init__(
         self,
@@ -30,11 +31,13 @@ class Outputs:
         source: Topic,
         output: str | None,
         dead_letters: str | None,
+        alerts: str | None,
         settings: Mapping[str, Mapping[str, str]],
         within: Transactions | None,
     ) -> None:
         """With ``within``, everything is sent in those transactions. Missing topics are created with ``settings``."""
         self.output = cluster.ensure(output, source.partitions, settings["output"]) if output else None
+        self._alerts = cluster.ensure(alerts, 1, settings["output"]) if alerts else None
         self._dead_letters = None
         self._letter_limit, self._unflushed_letters = DEFAULT_LIMIT, 0
         if dead_letters:
@@ -56,7 +59,9 @@ class Outputs:
                 yield self._sender
 
     def _failing(self) -> contextlib.AbstractContextManager[None]:
-        return failing_as(f"write to {' or '.join(f'topic {t.name}' for t in (self.output, self._dead_letters) if t)}")
+        return failing_as(
+            f"write to {' or '.join(f'topic {t.name}' for t in (self.output, self._alerts, self._dead_letters) if t)}"
+        )
 
     def predictions(
         self, number: int, lines: bytes, keys: Sequence[bytes | None], headers: Sequence[Any], sources: Sequence[int]
@@ -74,6 +79,13 @@ class Outputs:
             headers = [own and _passed_on(own) for own in headers]
         with self._sending(number) as sender:
             sender.send_many(self.output.name, lines.split(b"\n")[:-1], keys, partitions, headers)
+
+    def alerts(self, number: int, alerts: Sequence[Mapping[str, Any]]) -> None:
+        """The key of each is its id, so that an incident closes after it has opened."""
+        for alert in alerts if self._alerts else ():
+            assert self._alerts
+            with self._sending(number) as sender:
+                sender.send(self._alerts.name, msgspec.json.encode(alert), alert["id"].encode())
 
     def rejected(self, number: int, message: Message, headers: Any, why: str) -> None:
         if not self._dead_letters:

@@ -69,6 +69,10 @@ def of_partitions(worker: Worker, lag: Callable[[int], int]) -> Iterable[Metric]
         "partition",
         (((n,), c["over_limit"]) for n, c in counts),
     )
+    for name, text in ("flags", "Labels that were flagged as anomalies."), ("incidents", "Incidents that have opened."):
+        yield counter(f"anomaly_{name}", text, "partition", (((n,), c[name]) for n, c in counts))
+    incidents = (((n,), len(s.partition.incidents.saved.open) if s.partition.incidents else 0) for n, s in held)
+    yield gauge("open_incidents", "Incidents that have not closed yet.", "partition", incidents)
     faults = [(number, state.partition.main.engine.faults) for number, state in held]
     yield counter(
         "predictor_faults",

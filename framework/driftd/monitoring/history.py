@@ -74,6 +74,16 @@ class History:
         point.alarms += len(results.alarms)
         for key, detector, row in results.alarms:
             self.alarms.append((first + batch.accepted[row] - batch.first + 1, float(batch.times[row]), detector, key))
+        for alert in (alert for alert in results.alerts if alert["status"] == "open"):
+            point.alarms += 1
+            self.alarms.append(
+                (
+                    self.records,
+                    partition.clock.now if batch.offsets is not None else math.nan,
+                    alert["detector"],
+                    alert["key"] or "",
+                )
+            )
         point.time = min(partition.clock.recent[-2:], default=math.nan)
         self.watched = bool(partition.feature_drift.monitors)
         point.drifted.update(drift["field"] for _, drift in partition.feature_drift.found)

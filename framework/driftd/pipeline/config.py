@@ -1,10 +1,13 @@
 """From settings to the plugins and compiled models that every partition shares."""
 
 import itertools
+import re
 from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import Any
 
+from driftd.contracts.aggregation import Aggregate
+from driftd.contracts.anomalies import Detector
 from driftd.contracts.evaluation import Evaluator, FieldMonitor, Metric, Monitor, Validator
 from driftd.contracts.options import identify, spell
 from driftd.contracts.plugin import overridden
@@ -44,6 +47,9 @@ class Config:
         self.notices = Notices()
         self.model = wire_model(settings, self.registry)
         self.known = Known(settings)
+        self.detectors = self._detectors() if settings.anomalies else []
+        spelling = re.sub(r"^p(\d[\d.]*)$", r"percentile:percent=\1", settings.aggregate or "")
+        self.aggregate: Aggregate | None = self.registry.make("aggregate", spelling) if spelling else None
         evaluators = self._evaluators() if evaluate or settings.horizon or settings.quantiles else []
         self._interval_monitors = [e for _, e in evaluators if isinstance(e, Monitor) and not e.alarms]
         judging = {spell(e): e for _, e in evaluators if isinstance(e, Metric) and e.judges_forecasts}
@@ -95,6 +101,14 @@ class Config:
         if self.settings.horizon and not self.model.forecaster:
             _ = self.compiled_forecast
 
+    def _detectors(self) -> list[Detector]:
+        """One that is named replaces its default."""
+        offers = sorted(self.registry.offers, key=lambda offer: offer.package != "driftd")
+        defaults = [offer.plugin() for offer in offers if offer.kind == "detector" and offer.plugin.default]
+        named = [self.registry.make("detector", name) for name in self.settings.detector if name != "default"]
+        has_defaults = not named or "default" in self.settings.detector
+        return list({detector.name: detector for detector in (*(defaults if has_defaults else ()), *named)}.values())
+
     def _evaluators(self) -> list[tuple[str, Evaluator]]:
         """The evaluators with their ids. One that is named replaces its default. ``-NAME`` leaves one out."""
         spellings: list[str] = []
@@ -132,6 +146,8 @@ class Config:
         settings, model = self.settings, self.model if is_main else self.model._replace(forecaster=None)
         setup = Setup(
             **{name: getattr(model, name) for name in model._fields if name in Setup._fields},
+            detectors=self.detectors if is_main else (),
+            anomaly_rate=settings.anomaly_rate,
             levels=settings.levels,
             horizons=tuple(horizon.length for horizon in settings.horizons) if model.forecaster else (),
             known=(*settings.known, *_HOLIDAY_FIELDS * bool(settings.holidays)) if model.forecaster else (),

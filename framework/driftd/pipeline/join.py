@@ -59,6 +59,7 @@ class Schedule(NamedTuple):
     """What to compare each label with, if not the last known label."""
     offsets: Sequence[int] | Array | None = None
     """How far the local clock of each one's record is ahead of UTC."""
+    ids: Sequence[str | None] = ()
 
 
 class Join:
@@ -165,10 +166,10 @@ class Join:
             self._record(row, record, believed, unlearned)
         if not self.counts["features"] and not np.isnan(batch.values).all():
             self.counts["features"] = 1
-        fields: list[Any] = list(zip(*self._operations, strict=True)) or [()] * 10
-        kinds, keys, rows, tickets, repeats, labels, weights, scored, memos, offsets = fields
+        fields: list[Any] = list(zip(*self._operations, strict=True)) or [()] * 11
+        kinds, keys, rows, tickets, repeats, labels, weights, scored, memos, offsets, ids = fields
         operations = Operations(kinds, keys, rows, tickets, repeats, labels, None, weights)
-        return Schedule(operations, scored, memos, offsets=offsets)
+        return Schedule(operations, scored, memos, offsets=offsets, ids=ids)
 
     def is_no_record(self, batch: Batch) -> NDArray[np.bool_]:
         """Which rows cannot be predicted, and so can only be labels."""
@@ -359,5 +360,5 @@ class Join:
     def _operate(self, kind: int, row: int, record: Entry) -> None:
         """Add an operation, in the order of fields in which `schedule` unpacks it."""
         label = record.label if kind & LEARN else self._no_label
-        terms = record.weight, record.scored, record.memos, record.offset
+        terms = record.weight, record.scored, record.memos, record.offset, record.id
         self._operations.append((kind, record.key, row, record.ticket, record.repeats, label, *terms))

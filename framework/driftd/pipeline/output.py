@@ -10,11 +10,14 @@ import msgspec
 import numpy as np
 
 from driftd.contracts.plugin import Array
+from driftd.contracts.stages import PREDICT
 from driftd.pipeline.explanation import explanations
 from driftd.pipeline.forecast_output import named_quantiles
 from driftd.pipeline.partition import Partition
 from driftd.pipeline.trainer import Results
+from driftd.pipeline.windows.gathering import LABEL, PARTIAL
 from driftd.records.batch import Batch
+from driftd.records.calendars import iso_time
 from driftd.records.values import as_text
 
 _encoder = msgspec.json.Encoder(enc_hook=as_text)
@@ -29,6 +32,7 @@ FIELDS = {
     "interval": _described(list, "The lower and upper bound, or such a pair for each target."),
     "quantiles": _described(Any, "With --quantiles: an object with a number for each level, or one for each target."),
     "probabilities": dict[str, float],
+    "anomaly": _described(dict[str, Any], "With --anomalies, for a record that has its label: its score and flag."),
     "explanation": _described(Any, "With --explain: named numbers that add up to the prediction."),
     **{name: _described(Any, f"The record's {name}, as it was given.") for name in ("key", "id", "time")},
     "forecasts": _described(list[dict[str, Any]], "For each horizon: its time, prediction and interval."),
@@ -56,11 +60,40 @@ def encode(
             if len(results.rows) < len(cells):
                 cells = [cells[row] for row in results.rows.tolist()]
             columns[role] = [msgspec.UNSET if cell is None else cell for cell in cells] if role == "id" else cells
+    if settings.every and LABEL in next(iter(batch.records()), ()):
+        columns["label"] = batch.cells(LABEL)
+        columns["partial"] = [is_partial or msgspec.UNSET for is_partial in batch.cells(PARTIAL)]
     if results.forecasts:
         columns["forecasts"] = results.forecasts.output(settings)
     if offsets is not None:
         columns |= {"partition": sources or repeat(partition.number), "offset": offsets}
-    return lines(columns)
+    if not len(results.late_scores):
+        return lines(columns)
+    own, late = iter(lines(columns).splitlines(True)), _late_scores(partition, results)
+    is_predicted = (np.asarray(results.schedule.operations.kinds) & PREDICT).tolist()
+    return b"".join(next(own) if predicts else late.get(i, b"") for i, predicts in enumerate(is_predicted))
+
+
+def _late_scores(partition: Partition, results: Results) -> dict[int, bytes]:
+    """By operation, the line for a label that has come after its record."""
+    settings, schedule, late = partition.config.settings, results.schedule, results.late_scores
+    values, operations = results.outputs.values.rows(late), late.tolist()
+    several = slice(None) if len(settings.target) > 1 else 0
+    columns = {"label": values["label"][:, several].tolist(), "expected": values["expected"][:, several].tolist()}
+    columns["anomaly"] = _anomalies(values)
+    if settings.key:
+        columns["key"] = [schedule.operations.keys[i] for i in operations]
+    if settings.id:
+        columns["id"] = [schedule.ids[i] for i in operations]
+    if settings.time and schedule.offsets is not None:
+        offsets = [int(schedule.offsets[i]) for i in operations]
+        columns["time"] = list(map(iso_time, values["moment"].tolist(), offsets, repeat(None)))
+    return dict(zip(operations, lines(columns).splitlines(True), strict=True))
+
+
+def _anomalies(values: Mapping[str, Array]) -> list[Any]:
+    pairs = zip(values["anomaly_score"].tolist(), values["anomaly_flag"].tolist(), strict=True)
+    return [msgspec.UNSET if math.isnan(score) else {"score": score, "flag": flag > 0} for score, flag in pairs]
 
 
 def lines(columns: Mapping[str, Any]) -> bytes:
@@ -81,6 +114,8 @@ def answers(partition: Partition, values: Mapping[str, Array]) -> dict[str, Any]
             columns["interval"] = _intervals(values["lower"], values["upper"])
     if levels := partition.config.settings.levels:
         columns["quantiles"] = named_quantiles(levels, values["quantiles"][:, several], msgspec.UNSET)
+    if "anomaly_score" in values:
+        columns["anomaly"] = _anomalies(values)
     model = partition.main.engine.model
     for path, name in model.outputs.items() if len(prediction) else ():
         cells = values[name][:, several] if model.values[name].dimensions == ("targets",) else values[name]
@@ -94,6 +129,13 @@ def answers(partition: Partition, values: Mapping[str, Array]) -> dict[str, Any]
 
 def _with_member(found: Any, member: str, value: Any) -> Any:
     return found if value is msgspec.UNSET else {**(found or {}), member: value}
+
+
+def of_each_line(column: Sequence[Any], batch: Batch, results: Results) -> Sequence[Any]:
+    """Of one value for each record given, that of the record which set off each line of output."""
+    if not len(results.late_scores):
+        return predicted(column, batch, results)
+    return [column[batch.accepted[row]] for row in results.output_rows.tolist()]
 
 
 def predicted(column: Sequence[Any], batch: Batch, results: Results) -> Sequence[Any]:

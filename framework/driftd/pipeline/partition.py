@@ -15,10 +15,12 @@ from driftd.pipeline.config import Config
 from driftd.pipeline.feature_drift import FeatureDrift
 from driftd.pipeline.forecasts import REVIEW_EVERY, Forecasts
 from driftd.pipeline.horizon_copies import HorizonCopy
+from driftd.pipeline.incidents import Incidents, SavedIncidents
 from driftd.pipeline.join import Memos, Terms
 from driftd.pipeline.tally import Tally
 from driftd.pipeline.trainer import ColdKeys, Results, Trainer
 from driftd.pipeline.validation import Validation
+from driftd.pipeline.windows.gathering import LABEL, PARTIAL, SavedWindows, Windows
 from driftd.records import calendars
 from driftd.records.batch import Batch
 from driftd.records.reader import Reader
@@ -49,6 +51,7 @@ class Partition:
         self.config, self.number = config, number
         self._reading_metrics = {name: metric for name, metric in config.metrics.items() if metric.reads()}
         reserved = [metric.reads() or "" for metric in self._reading_metrics.values()]
+        reserved += [LABEL, PARTIAL] if settings.every else []
         self.schema = Schema(settings, reserved, saved or SavedSchema(), config.notices, config.model.categories)
         self.reader = Reader(settings, self.schema)
         stores: Mapping[str, ColdKeys | None] = cold or dict.fromkeys(trainer_names(config))
@@ -67,6 +70,8 @@ class Partition:
             others = {name: keys for name, keys in stores.items() if name not in self.trainers}
             self.validation = Validation(config, config.validator, self.schema, tests, list(others.values()))
             self.trainers |= zip(others, self.validation.copies, strict=True)
+        self.windows = Windows(config, self.counts, SavedWindows(), {}) if settings.every else None
+        self.incidents = Incidents(config, number, self.counts, SavedIncidents()) if settings.anomalies else None
         self._zone = settings.zone
         lengths = (*settings.period, *settings.horizon, settings.label_delay)
         self._length_in_minutes = next((length for length in lengths if re.fullmatch(r"\d+m", str(length))), None)
@@ -90,6 +95,8 @@ class Partition:
         self.feature_drift.process(batch, results, terms.clock.now, read)
         if self.forecasts:
             results = results._replace(forecasts=self.forecasts.process(batch, results, terms.clock.now))
+        if self.incidents:
+            results = results._replace(alerts=self.incidents.process(results, self.main.engine.names, first))
         if self.config.settings.classify and len(self.schema.classes) == 1 and self.counts["learned"] >= _ONE_CLASS:
             self.config.notices.say(
                 "every label so far has been of one class; if the other is never sent, see --label-default"
@@ -104,6 +111,10 @@ class Partition:
         if self.forecasts and self._read - read >= room:
             self.forecasts.review()
         return results
+
+    def restore_windows(self, saved: SavedWindows | None, tables: dict[str, dict[str, Array]]) -> None:
+        if saved:
+            self.windows = Windows(self.config, self.counts, saved, tables)
 
     def explain(self, wanted: bool) -> None:
         """Have the stages say why a prediction is what it is: for each target, or for the three likeliest classes."""

@@ -59,7 +59,7 @@ class Previewer:
         if self._forecasts:
             self._forecasts.prepare(batch)
             batch.plans = None  # a question is no plan, and gets its forecasts
-        else:
+        elif not settings.anomalies:
             batch.labels[:] = np.nan
         return batch
 

@@ -26,6 +26,13 @@ def summarise(config: Config, partitions: Sequence[Partition]) -> dict[str, Any]
         "feature_drift": [drift for partition in partitions for drift in partition.feature_drift.latest],
         "metrics": {horizon: figures((p.main.tallies for p in partitions), horizon) for horizon in HORIZONS},
     }
+    if config.settings.anomalies:
+        saved = [partition.incidents.saved for partition in partitions if partition.incidents]
+        summary |= {"flags": total("flags"), "open_incidents": sum(len(own.open) for own in saved)}
+        summary["incidents"] = [alert for own in saved for alert in own.latest]
+    if config.settings.every:
+        summary |= {"windows": total("accepted"), "records": total("events"), "late": total("late")}
+        summary |= {name: total(name) + total(f"events {name}") for name in ("rejected", "skipped")}
     if config.settings.label_default is not None:
         summary |= {name: total(name) for name in ("defaulted", "late")}
     if faults := sum((Counter(partition.main.engine.faults) for partition in partitions), Counter[str]()):

@@ -52,6 +52,22 @@ class Results(NamedTuple):
     schedule: Schedule
     outputs: Outputs
     forecasts: Made | None = None
+    alerts: Sequence[dict[str, Any]] = ()
+
+    @property
+    def late_scores(self) -> NDArray[np.intp]:
+        """With ``--anomalies``, the operations whose label has come after their record. Each has a line of output."""
+        if "anomaly_score" not in self.outputs.values:
+            return np.zeros(0, np.intp)
+        is_late = np.asarray(self.schedule.operations.kinds, np.int8) & PREDICT == 0
+        return np.flatnonzero(is_late & ~np.isnan(self.outputs.values["anomaly_score"]))
+
+    @property
+    def output_rows(self) -> NDArray[np.int64]:
+        """For each line of output, the row of the batch that set it off."""
+        if not len(late := self.late_scores):
+            return self.rows
+        return self.outputs.rows[np.union1d(late, np.flatnonzero(np.asarray(self.schedule.operations.kinds) & PREDICT))]
 
 
 class Waiting(Protocol):
@@ -141,7 +157,12 @@ class Trainer:
                 for key, stamp in zip(keys, stamps.tolist(), strict=True)
             ]
         rows = np.arange(count)
-        operations = Operations([PREDICT | PEEK] * count, keys, rows, 0, [0] * count, batch.labels)
+        is_scored = (
+            ~np.isnan(batch.labels).any(axis=1) if self.config.detectors and len(batch.labels) == count else False
+        )
+        operations = Operations(
+            np.zeros(count, np.int64) + (PREDICT | PEEK) + LEARN * is_scored, keys, rows, 0, [0] * count, batch.labels
+        )
         outputs = engine.run(self._records(batch, stamps), operations)
         if _STRANGER in engine.slots:
             engine.remove(_STRANGER)

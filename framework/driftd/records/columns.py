@@ -19,9 +19,10 @@ from driftd.contracts.plugin import Array
 from driftd.errors import BadRecordError
 from driftd.records.batch import Batch
 from driftd.records.envelopes import Envelopes
+from driftd.records.joining import lacks_joined, with_joined
 from driftd.records.kinds import Column
 from driftd.records.schema import Schema
-from driftd.records.times import read_time, with_joined_time
+from driftd.records.times import read_time
 from driftd.records.values import LARGEST, MAX_TEXT, SCALARS
 from driftd.settings import Settings
 
@@ -42,8 +43,8 @@ class ColumnReader:
 
     def _table(self, records: Any) -> Table:
         settings, first = self._settings, dict(records[0])
-        if settings.time_parts and settings.time not in first:
-            records = [with_joined_time(self._envelopes.flat(dict(record)), settings) for record in records]
+        if lacks_joined(first, settings):
+            records = [with_joined(self._envelopes.flat(dict(record)), settings) for record in records]
         elif not self._envelopes.is_flat(first):
             records = [self._envelopes.flattened(dict(record)) for record in records]
         elif isinstance(records, Table):

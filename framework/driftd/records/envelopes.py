@@ -39,7 +39,7 @@ class Envelopes:
 
     def __init__(self, settings: Settings, saved: Iterable[str] = ()) -> None:
         roles = filter(
-            None, (settings.key, settings.id, settings.weight, settings.baseline, settings.time, *settings.time_parts)
+            None, (settings.key, settings.id, settings.weight, settings.baseline, settings.time, *settings.joined_parts)
         )
         self._wanted = [*roles, *settings.features]
         named = (*self._wanted, *settings.target, *settings.ignore, *settings.categorical, *saved)

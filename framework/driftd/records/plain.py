@@ -19,7 +19,9 @@ class PlainNumbers:
     def __init__(self, settings: Settings, schema: Schema) -> None:
         self._schema, self._columns = schema, schema.columns
         self._roles = [name for name in (settings.key, settings.time) if name]
-        self._applies = not (settings.id or settings.weight or settings.baseline or schema.values.sentinels)
+        self._applies = not (
+            settings.id or settings.weight or settings.baseline or settings.joined or schema.values.sentinels
+        )
         self._take: Callable[[Record], Sequence[float]] = lambda record: ()
         self._width = -1
         """How many columns `_take` knows of."""

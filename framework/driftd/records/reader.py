@@ -11,10 +11,11 @@ from driftd.errors import BadRecordError, DriftdError, UsageError
 from driftd.records.batch import Batch
 from driftd.records.columns import ColumnReader
 from driftd.records.envelopes import DeletedError, Envelopes
+from driftd.records.joining import with_joined
 from driftd.records.plain import PlainNumbers
 from driftd.records.schema import MAX_CLASSES, Schema
 from driftd.records.sentinels import SentinelWatch
-from driftd.records.times import PatternError, looks_like_days, offer, possible_date_format, read_time, with_joined_time
+from driftd.records.times import PatternError, looks_like_days, offer, possible_date_format, read_time
 from driftd.records.values import LARGEST, MAX_TEXT, as_text, show
 from driftd.settings import Settings
 
@@ -51,7 +52,7 @@ class Reader:
         self.envelopes = Envelopes(settings, schema.saved.closed or ())
         self._columns, self._sentinels = ColumnReader(settings, schema, self.envelopes), SentinelWatch()
         self._numbers = PlainNumbers(settings, schema)
-        self._joins_time, self._zone = bool(settings.time_parts), settings.zone
+        self._joins, self._zone = bool(settings.joined), settings.zone
         self._records = self._unmatched = 0
         """How many records have been read, and how many times did not match ``--time-format``."""
         self._last_unmatched = ""
@@ -263,7 +264,7 @@ class Reader:
     def flat(self, record: Record) -> Record:
         """A record as `row` takes it."""
         flat = self.envelopes.flat(record)
-        return with_joined_time(flat, self._settings) if self._joins_time else flat
+        return with_joined(flat, self._settings) if self._joins else flat
 
     def key_of(self, flat: Record) -> str | None:
         key = self._identity(flat.get(self._settings.key)) if self._settings.key else ""

@@ -112,7 +112,7 @@ class Schema:
     def may_matter(self, name: str) -> bool:
         """False for a field of a record, not yet flattened, that the options leave out with all that it holds."""
         settings, name = self._settings, str(name)
-        named = [*filter(None, self._roles), *settings.time_parts, settings.baseline or ""]
+        named = [*filter(None, self._roles), *settings.joined_parts, settings.baseline or ""]
         if any(is_under(field.casefold(), [name.casefold()]) for field in named):
             return True
         return not is_under(name, settings.ignore)

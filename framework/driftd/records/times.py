@@ -5,9 +5,7 @@ import re
 from datetime import UTC, date, datetime, tzinfo
 from typing import Any
 
-from driftd.contracts.formats import Record
 from driftd.records.values import as_text, show
-from driftd.settings import Settings
 
 _TICKS_A_SECOND = {"epoch-s": 1.0, "epoch-ms": 1e3, "epoch-us": 1e6, "epoch-ns": 1e9}
 _EPOCH_UNITS = (*_TICKS_A_SECOND, "epoch-days", "spreadsheet")
@@ -72,22 +70,6 @@ def _fits(text: str, pattern: str) -> bool:
     except ValueError:
         return False
     return True
-
-
-def with_joined_time(record: Record, settings: Settings) -> Record:
-    """A flat record with the parts of ``--time day,clock`` as one field, unless it has a field of that name."""
-    if not (parts := settings.time_parts) or settings.time in record:
-        return record
-    cells = [record.get(part) for part in parts]
-    texts = [as_text(_day(cell)) if cell is not None and cell == cell else "" for cell in cells]
-    kept = (settings.key, settings.id, *settings.features)
-    rest = {name: value for name, value in record.items() if name not in parts or name in kept}
-    return rest | {str(settings.time): " ".join(texts) if all(texts) else None}
-
-
-def _day(cell: object) -> object:
-    """Typed files often hold a day as its midnight."""
-    return cell.date() if isinstance(cell, datetime) and cell.time() == datetime.min.time() else cell
 
 
 def read_time(value: Any, pattern: str | None, zone: tzinfo | None = None) -> float:

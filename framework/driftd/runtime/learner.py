@@ -19,6 +19,7 @@ from driftd.pipeline.latest import latest_forecasts
 from driftd.pipeline.partition import FILE, Partition
 from driftd.pipeline.preview import Previewer
 from driftd.records.calendars import own_offset, zone_offset
+from driftd.records.joining import joined_key
 from driftd.records.values import as_text, composed
 from driftd.runtime import matrices
 from driftd.runtime.loading import Frozen, Partitions
@@ -26,7 +27,7 @@ from driftd.settings import Settings
 from driftd.state import snapshot
 from driftd.state.saved import OWN_OPTIONS
 
-_STREAM_OPTIONS = {"id", "evaluator", "validation", "format", "migrate", "skip_labels"}
+_STREAM_OPTIONS = {"id", "evaluator", "validation", "format", "migrate", "skip_labels", "every", "aggregate", "grace"}
 
 
 class Learner:
@@ -110,10 +111,17 @@ class Learner:
         finally:
             partition.explain(bool(self._settings.explain))
 
-    def output_one(self, x: Mapping[str, Any]) -> dict[str, Any]:
-        """All that the model says of a record, under the names that the commands write. Nothing changes."""
+    def output_one(self, x: Mapping[str, Any], y: Any = None) -> dict[str, Any]:
+        """All that the model says of a record, under the names that the commands write. Nothing changes.
+
+        With the option ``anomalies`` and a label ``y``, that includes the label's score and flag.
+        """
         partition, fields = self._partitions.route(_fields(x))
-        columns = output.answers(partition, {name: cells[:1] for name, cells in self._peek(partition, fields).items()})
+        previewer = self._previewers[partition.number]
+        values = previewer.predict(
+            previewer.read([fields if y is None else partition.reader.flat(fields) | self._labels(y)])
+        ).values
+        columns = output.answers(partition, values)
         return msgspec.json.decode(output.lines(columns), type=dict[str, Any])
 
     def learn_one(self, x: Mapping[str, Any], y: Any) -> None:
@@ -121,11 +129,8 @@ class Learner:
         partition, fields = self._partitions.route(_fields(x))
         if self._is_plain and self._run_plain(partition, fields, y):
             return
-        targets, reader = self._settings.target, partition.reader
-        if len(targets) > 1 and (size := len(y) if isinstance(y, Sized) else 1) != len(targets):
-            raise BadRecordError(f"y needs a value for each of {len(targets)} targets, but has {size}")
-        labels = dict(zip(targets, y, strict=True)) if len(targets) > 1 else {targets[0]: y}
-        row = reader.row(record := reader.flat(fields) | labels)
+        reader = partition.reader
+        row = reader.row(record := reader.flat(fields) | self._labels(y))
         if not self._config.is_plain:
             batch = reader.batch_of([row], [record])
             batch.ids = None  # those of a snapshot's stream mean nothing here: the label is at hand
@@ -134,6 +139,12 @@ class Learner:
         kind = PREDICT if math.isnan(sum(row.label)) else PREDICT | LEARN
         partition.main.engine.run_one(kind, row.key, row.values, self._local(record, row.time), row.label)
 
+    def _labels(self, y: Any) -> dict[str, Any]:
+        targets = self._settings.target
+        if len(targets) > 1 and (size := len(y) if isinstance(y, Sized) else 1) != len(targets):
+            raise BadRecordError(f"y needs a value for each of {len(targets)} targets, but has {size}")
+        return dict(zip(targets, y, strict=True)) if len(targets) > 1 else {targets[0]: y}
+
     def forecast(self, key: Any = None) -> list[dict[str, Any]]:
         """The forecasts from a key's latest record, one for each of the option ``horizon``.
 
@@ -141,7 +152,7 @@ class Learner:
         """
         if not self._settings.horizon or (key is None) != (self._settings.key is None):
             raise UsageError("forecast() needs the option horizon, and a key just if there is the option key")
-        name = "" if key is None else composed(as_text(key))
+        name = "" if key is None else composed(joined_key(key) if isinstance(key, tuple) else as_text(key))
         return list(latest_forecasts(self._partitions.of(name, {}), [name]).get(name, {}).get("forecasts", ()))
 
     def predict_learn(

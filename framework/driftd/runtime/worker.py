@@ -1,6 +1,7 @@
 """The partitions of one process: it feeds them records, reports what happens, and checkpoints them."""
 
 import logging
+import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -11,14 +12,17 @@ import numpy as np
 from driftd.contracts.formats import Record, Records
 from driftd.errors import BadRecordError, DriftdError
 from driftd.pipeline.config import Config
+from driftd.pipeline.drift_alerts import drift_alerts
 from driftd.pipeline.drift_words import told
+from driftd.pipeline.incidents import Alert
 from driftd.pipeline.ledger import Role
 from driftd.pipeline.partition import FILE
 from driftd.pipeline.summary import summarise
 from driftd.pipeline.trainer import Results
 from driftd.records.batch import Batch
-from driftd.records.reader import MismatchError
+from driftd.records.reader import MismatchError, Reader
 from driftd.state.checkpoint import Checkpointed
+from driftd.state.positions import SILENCE
 from driftd.state.store import Store, Writes
 
 log = logging.getLogger("driftd")
@@ -47,6 +51,8 @@ class Input(NamedTuple):
     """Those of the messages, in ms, if anything needs them."""
     partitions: Sequence[int] = ()
     """Each message's, if the input merges several. It fills the braces in ``places``."""
+    are_windows: bool = False
+    """True if the records were made of events. Their positions then count the partition's windows."""
 
     def where(self, index: int) -> str:
         place = self.places[bool(self.label_only and self.label_only[index])]
@@ -56,7 +62,7 @@ class Input(NamedTuple):
         if rows.start == 0 and rows.stop >= len(self.records):
             return self
         optional = self.label_only[rows], self.timestamps[rows], self.partitions[rows]
-        return Input(self.records[rows], self.positions[rows], self.places, *optional)
+        return Input(self.records[rows], self.positions[rows], self.places, *optional, self.are_windows)
 
 
 class Worker:
@@ -85,6 +91,49 @@ class Worker:
             cancelled=cancelled,
         )
 
+    def records_of(
+        self, number: int, given: Input, rejected: Callable[[int, str], None] = lambda index, why: None
+    ) -> Iterator[Input]:
+        """What the model is to get of an input: all of it or, with ``--every``, the windows that it closes.
+
+        Process each before asking for the next. ``rejected`` is told of each event that is.
+        """
+        held = self.owned[number]
+        if not (windows := held.partition.windows):
+            yield given
+            return
+        yield from self.silent_windows(number)
+        first = 0
+        while first < len(given.records):
+            events = self._read(windows.reader, given, first)
+            first += (count := events.count)
+            yield from self._as_input(number, windows.gather(events))
+            self._note_rejections(given, events, count)
+            for index, why in sorted(events.rejected):
+                rejected(index, why)
+
+    def silent_windows(self, number: int) -> Iterator[Input]:
+        """Those that a checkpoint says have closed because the topic was silent."""
+        held = self.owned[number]
+        if held.partition.windows and SILENCE in held.positions:
+            yield from self._as_input(number, held.partition.windows.close(held.positions[SILENCE]))
+
+    def last_windows(self, number: int) -> Iterator[Input]:
+        """Those that are open at the end of an input which nothing will follow."""
+        if windows := self.owned[number].partition.windows:
+            yield from self._as_input(number, windows.finish())
+
+    def _as_input(self, number: int, pieces: Iterator[Records]) -> Iterator[Input]:
+        for records in filter(None, pieces):
+            first = self.owned[number].partition.counts["accepted"] + 1
+            yield Input(records, range(first, first + len(records)), ["window"], are_windows=True)
+
+    def _read(self, reader: Reader, given: Input, first: int, most: int = sys.maxsize) -> Batch:
+        try:
+            return reader.read(given.records, given.label_only, first, most)
+        except MismatchError as error:
+            raise MismatchError(f"{given.where(error.position)}: {error}") from None
+
     def batches(self, number: int, given: Input) -> Iterator[tuple[Batch, Results]]:
         """Process all of an input. It takes several batches only if its records are very wide."""
         first = 0
@@ -97,13 +146,12 @@ class Worker:
         """Process one batch, from position ``first`` of an input."""
         partition = self.owned[number].partition
         public = None if number == FILE else number  # the number that hooks are told
-        try:
-            batch = partition.reader.read(given.records, given.label_only, first, partition.room)
-        except MismatchError as error:
-            raise MismatchError(f"{given.where(error.position)}: {error}") from None
-        self._note_rejections(given, batch)
+        batch = self._read(partition.reader, given, first, partition.room)
+        if not given.are_windows:
+            self._note_rejections(given, batch, batch.count)
         if self.config.unlearned:
             self._skip_labels(given, batch)
+        read = partition.counts["accepted"]
         results = partition.process(batch)
         if results.scored:
             self._registry.announce("on_scored", partition=public, scored=results.scored)
@@ -123,9 +171,17 @@ class Worker:
         for row, drift in partition.feature_drift.found:
             self._alarms.log(f"{told(drift)}, at {given.where(batch.accepted[row])}")
             self._registry.announce("on_feature_drift", partition=public, drift=dict(drift))
+        results = results._replace(alerts=[*results.alerts, *drift_alerts(partition, batch, results, read)])
+        self.announce_alerts(number, results.alerts)
         if self._in_run["records"] >= (100 * _BLOCK if self._settings.id else _BLOCK):
             self.check_labels()
         return batch, results
+
+    def announce_alerts(self, number: int, alerts: Sequence[Alert]) -> None:
+        for alert in alerts:
+            if alert["kind"] == "anomaly" and alert["status"] == "open":
+                self._alarms.log(f"incident at {alert['time']}: {alert['why']!r}", logging.INFO)
+            self._registry.announce("on_alert", partition=None if number == FILE else number, alert=alert)
 
     def _skip_labels(self, given: Input, batch: Batch) -> None:
         times = batch.times if self._settings.time else np.array([given.timestamps[i] for i in batch.accepted]) / 1000
@@ -133,7 +189,7 @@ class Worker:
             self.config.notices.say("records have come that --skip-labels covers: they are predicted, but not learned")
             batch.unlearned = rows
 
-    def _note_rejections(self, given: Input, batch: Batch) -> None:
+    def _note_rejections(self, given: Input, batch: Batch, count: int) -> None:
         tombstones = 0
         for index, reason in batch.rejected:
             if isinstance(given.records[index], TombstoneError):
@@ -143,7 +199,7 @@ class Worker:
             self._rejections.log(f"rejected {given.where(index)}: {reason}")
             self._registry.announce("on_rejected", where=given.where(index), reason=reason)
         for counts in self._in_block, self._in_run:
-            counts.update(records=batch.count - tombstones, rejected=len(batch.rejected) - tombstones)
+            counts.update(records=count - tombstones, rejected=len(batch.rejected) - tombstones)
         if self._in_block["records"] >= _BLOCK:
             self._check_rejections(self._in_block, _MOST_OF_A_BLOCK)
             self._in_block.clear()

@@ -10,6 +10,7 @@ import msgspec
 
 from driftd.contracts.formats import Record
 from driftd.pipeline.config import Config
+from driftd.pipeline.incidents import Incidents
 from driftd.pipeline.ledger import Role
 from driftd.pipeline.partition import FILE, HORIZON, Partition
 from driftd.records.schema import SavedSchema
@@ -97,6 +98,9 @@ class Checkpointed:
     ) -> None:
         partition, by_prefix = self.partition, {stored.prefix: (stored, t) for stored, t in self._trainers}
         partition.clock = head.clock
+        if partition.incidents and head.incidents:
+            partition.incidents = Incidents(partition.config, partition.number, partition.counts, head.incidents)
+        partition.restore_windows(head.windows, tables)
         loose = {}
         for name, data in entries:
             if name.startswith(MAIN_KEYS) and composed(name) != name:

@@ -38,7 +38,7 @@ def check_head(head: Head, config: Config, store: str, *, is_history: bool = Fal
     saved, now = head.settings, config.settings
     fixed_before, fixed_now = fixed_options(saved), fixed_options(now)
     if is_history and saved.key and now.key:
-        del fixed_now["key"]
+        del fixed_now["key"], fixed_before["key"]
     if changes := _changes(fixed_before, fixed_now):
         raise DriftdError(f"{store} was made with other model options: {changes[0]}. Go back to those or, {AFRESH}")
 
@@ -85,7 +85,10 @@ def is_false_start(head: Head, config: Config, store: str) -> bool:
 
 def fixed_options(settings: Settings) -> dict[str, Any]:
     """What saved state means nothing without."""
-    return _chosen(settings, ("target", "task", "key", "raw")) | {"time": "seconds" if settings.time else "records"}
+    windows = ("every", "aggregate", "timezone") if settings.every else ()
+    return _chosen(settings, ("target", "task", "key", "raw", *windows)) | {
+        "time": "seconds" if settings.time else "records"
+    }
 
 
 def model_options(settings: Settings) -> dict[str, Any]:
@@ -99,9 +102,9 @@ def _chosen(settings: Settings, names: Sequence[str]) -> dict[str, Any]:
 
 def _changes(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
     return [
-        f"{name.replace('_', '-')} was {before[name]!r} and is now {value!r}"
-        for name, value in now.items()
-        if before[name] != value
+        f"{name.replace('_', '-')} was {before.get(name)!r} and is now {now.get(name)!r}"
+        for name in now | before
+        if before.get(name) != now.get(name)
     ]
 
 

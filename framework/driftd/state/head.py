@@ -13,9 +13,11 @@ from driftd.errors import DriftdError
 from driftd.pipeline.clock import Clock
 from driftd.pipeline.config import Config
 from driftd.pipeline.feature_drift import SavedDrift
+from driftd.pipeline.incidents import SavedIncidents
 from driftd.pipeline.partition import FILE, HORIZON, Partition, trainer_names
 from driftd.pipeline.sampling import Sample
 from driftd.pipeline.trainer import Trainer
+from driftd.pipeline.windows.gathering import SavedWindows
 from driftd.records.schema import SavedSchema
 from driftd.settings import Settings
 from driftd.state import codec
@@ -63,6 +65,8 @@ class Head(msgspec.Struct):
     """When the checkpoint was made, in seconds since 1970. An old one may not say."""
     prefixes: dict[str, str] = {}
     """By name, those of the trainers. A horizon keeps its prefix when it is spelled in another way."""
+    windows: SavedWindows | None = None
+    incidents: SavedIncidents | None = None
 
 
 def head_entry(
@@ -73,6 +77,7 @@ def head_entry(
 ) -> tuple[str, Change]:
     """The head that goes with the `StoredTrainer.changes` that these trainers gave last."""
     feature_drift, tables = partition.feature_drift.saved()
+    windows, window_tables = partition.windows.saved() if partition.windows else (None, {})
     prefixes = {name: stored.prefix for name, (stored, _) in zip(partition.trainers, trainers, strict=True)}
     head = Head(
         partition.config.settings,
@@ -85,7 +90,10 @@ def head_entry(
         feature_drift,
         time.time(),
         prefixes,
+        windows,
+        partition.incidents.saved if partition.incidents else None,
     )
+    tables |= window_tables
     tables |= {name: tally.tables for name, tally in partition.tallies(prefixes).items()}
     return HEAD, codec.encoder(HEAD, msgspec.structs.asdict(head), tables)
 

@@ -5,6 +5,8 @@ from typing import Any
 
 MERGED = "merged"
 """With ``--merge-partitions``, the positions hold under this name a list of those of each partition."""
+SILENCE = "silence"
+"""With ``--every``: the windows before this one have been closed by the wall clock."""
 
 
 def by_partition(positions: dict[str, Any], number: int) -> dict[int, dict[str, Any]]:

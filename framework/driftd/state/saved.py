@@ -11,6 +11,7 @@ import msgspec
 
 from driftd.errors import DriftdError
 from driftd.pipeline.config import Config
+from driftd.pipeline.incidents import Incidents
 from driftd.pipeline.partition import FILE, Partition
 from driftd.settings import Settings
 from driftd.state import codec
@@ -79,6 +80,12 @@ class Saved(NamedTuple):
         stored = {name: StoredTrainer(prefix, own, past) for name, prefix in prefixes_for(head, config).items()}
         partition = Partition(config, self.number, head.schema, (), stored)
         partition.clock = copy.deepcopy(head.clock)
+        if partition.incidents and head.incidents:
+            partition.incidents = Incidents(config, self.number, partition.counts, copy.deepcopy(head.incidents))
+        if head.windows and with_ledger:
+            partition.restore_windows(
+                copy.deepcopy(head.windows), (read_head(self.store, self.number) or (head, {}))[1]
+            )
         for name, trainer in partition.trainers.items():
             prefix = stored[name].prefix
             stored[name].cold = len(self.names)

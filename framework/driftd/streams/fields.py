@@ -69,9 +69,9 @@ def _needed(settings: Settings, found: dict[str, None], needs_label: bool) -> di
         field: f"--{role}" for role in ("key", "time", "id", "weight", "baseline") if (field := getattr(settings, role))
     }
     needed |= dict.fromkeys(settings.known, "--known")
-    if settings.time_parts and _folded(str(settings.time)) not in map(_folded, found):
-        del needed[str(settings.time)]
-        needed |= dict.fromkeys(settings.time_parts, "--time")
+    for name, parts in settings.joined.items():
+        if _folded(name) not in map(_folded, found):
+            needed |= dict.fromkeys(parts, needed.pop(name))
     return needed | dict.fromkeys(settings.target if needs_label else (), "--target")
 
 

@@ -34,7 +34,7 @@ class Repeats:
         self, positions: dict[str, Any], settings: Settings, is_used: Callable[[str], bool], name: str
     ) -> None:
         self._positions, self._is_used, self._name = positions, is_used, name
-        self._where = [field for field in (settings.key, settings.id, settings.time, *settings.time_parts) if field]
+        self._where = [field for field in (settings.key, settings.id, settings.time, *settings.joined_parts) if field]
         self._is_identified, self._target = bool(settings.time or settings.id), settings.target[0]
         self._earlier = np.frombuffer(positions.get("records", b""), "<u8")
         self._landmarks = np.frombuffer(positions.get("landmarks", b""), "<u8")

@@ -13,7 +13,7 @@ from driftd.errors import DriftdError, UsageError
 from driftd.monitoring.history import History
 from driftd.pipeline import output
 from driftd.pipeline.config import Config
-from driftd.runtime.worker import Worker
+from driftd.runtime.worker import Input, Worker
 from driftd.state.checkpoint import check_seed
 from driftd.state.sqlite import SqliteStore
 from driftd.streams.files import File, read_whole
@@ -125,8 +125,7 @@ def replay(
             worker.committed(writes, time.monotonic() - started)
         return time.monotonic() + max(_CHECKPOINT_SECONDS, 4 * (time.monotonic() - started))
 
-    due = time.monotonic() + _CHECKPOINT_SECONDS
-    for number, given in source:
+    def process(number: int, given: Input) -> None:
         held, start = worker.owned[number], 0
         while start < len(given.records):
             size = min(batch_size, history.room()) if history else batch_size
@@ -137,14 +136,27 @@ def replay(
                     history.observe(held.partition, batch, results)
                 if predictions:
                     predictions.start(worker, source.resumed)
-                    offsets = output.predicted(piece.positions, batch, results) if source.has_offsets else None
+                    has_offsets = source.has_offsets and not piece.are_windows
+                    offsets = output.predicted(piece.positions, batch, results) if has_offsets else None
                     predictions.write(output.encode(held.partition, batch, results, offsets), held.positions)
+
+    due = time.monotonic() + _CHECKPOINT_SECONDS
+    for number, given in source:
+        size = batch_size if worker.config.settings.every else max(len(given.records), 1)
+        for start in range(0, len(given.records), size):
+            for records in worker.records_of(number, given.part(slice(start, start + size))):
+                process(number, records)
         after_batch()
         if worker.crowded:
             due = checkpoint()
             worker.evict()
         elif durable and time.monotonic() > due:
             due = checkpoint()
+    for number in () if durable else worker.owned:
+        for records in worker.last_windows(number):
+            process(number, records)
+    for number, held in () if durable else worker.owned.items():
+        worker.announce_alerts(number, held.partition.incidents.release() if held.partition.incidents else ())
     if predictions:
         predictions.start(worker, source.resumed)
     if history:

@@ -60,7 +60,8 @@ class RecordSource:
     def __iter__(self) -> Iterator[tuple[int, Input]]:
         worker, settings, name = self._worker, self._worker.config.settings, self._records.name
         held = worker.owned[FILE] = worker.restore(FILE)
-        if settings.known and self._records.can_repeat:
+        # A window's known fields would show that it has events, so only plans tell those.
+        if settings.known and self._records.can_repeat and not settings.every:
             envelopes = held.partition.reader.envelopes
             look_ahead(worker.config, with_named_fields(self._records.chunks(), settings, envelopes, name, False))
         chunks = self._chunks(held)
@@ -70,14 +71,14 @@ class RecordSource:
             chunks = self._progress.unseen(chunks, partial(self._chunks, held) if self._records.can_repeat else None)
         for lines, records in chunks:
             yield FILE, Input(records, lines, [f"{name}, line"])
-        held.partition.reader.check_pattern(name)
+        (held.partition.windows or held.partition).reader.check_pattern(name)
 
     def _chunks(self, held: Checkpointed) -> Iterator[Chunk]:
         settings, reader, name = self._worker.config.settings, held.partition.reader, self._records.name
         chunks = self._records.chunks()
         if self._resumable and self._records.is_cut:
             chunks = without_unfinished_line(chunks, self._records.is_cut, held.positions, name)
-        needs_label = not (settings.id or held.partition.schema.saved.has_label)
+        needs_label = settings.needs_target and not (settings.id or held.partition.schema.saved.has_label)
         chunks = with_named_fields(chunks, settings, reader.envelopes, name, needs_label)
         return self._order(chunks, reader.time_of, name) if settings.time else chunks
 
@@ -100,6 +101,11 @@ class RecordingSource:
         self._topics = sorted(self._recording.topics, key=lambda topic: topic.name == labels_topic)
         self._is_labels = [name == labels_topic for name in names]
         check_labels_topic(self._topics, worker.config.settings)
+        if worker.config.settings.merges_partitions and self._topics[0].partitions > 1:
+            raise UsageError(
+                f"{file.name} has {self._topics[0].partitions} partitions, each of which would give only part of a "
+                "window; --every replays a recording of one partition, or any with --key @key"
+            )
         settings = worker.config.settings
         settings = msgspec.structs.replace(settings, format=settings.format or self._recording.format)
         self._decoder = Decoder(settings, worker.config.registry, self._recording.schemas, properties)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from driftd.contracts.aggregation import Aggregate
 from driftd.contracts.evaluation import FieldMonitor, Validator
 from driftd.contracts.formats import Format, Messages
 from driftd.contracts.model import Request
@@ -48,6 +49,8 @@ def failures(offer: Offer, spelling: str, files: Sequence[str]) -> list[str]:
     """Each rule that a plugin breaks, with the reason. It stops at the first task in which any is broken."""
     if offer.kind == "format":
         return _breaches({"bad input": _survives_garbage}, Registry(files).make("format", spelling))
+    if offer.kind == "aggregate":
+        return _breaches({"determinism": _ignores_batches}, Registry(files).make("aggregate", spelling))
     if offer.kind == "evaluator" and issubclass(offer.plugin, FieldMonitor):
         subject = Registry(files), spelling
         found = _breaches({"bounds": _field_rules.indexes_within_bounds}, subject)
@@ -86,6 +89,8 @@ def _hosting(offer: Offer, spelling: str) -> dict[str, Any]:
             return {"model": "gd", "feature_map": spelling, "predictor": "ridge:inputs=*", "allow_pickle": True}
         case "forecaster":
             return {"model": "gd", "forecaster": spelling, "horizon": "1s,5s", "known": "b", "period": "7s"}
+        case "detector":
+            return {"model": "gd", "anomalies": True, "detector": spelling}
         case "stage":
             return {"model": "gd", "predictor": "ridge", "stage": [] if offer.plugin.default else spelling}
         case "predictor":
@@ -120,6 +125,22 @@ def _quiet() -> Iterator[None]:
         yield
     finally:
         logging.disable(logging.NOTSET)
+
+
+def _ignores_batches(aggregate: Aggregate) -> str | None:
+    rng, found = np.random.default_rng(0), []
+    rows, times, values = rng.integers(3, size=5000), np.arange(5000) + rng.normal(0, 3, 5000), rng.normal(size=5000)
+    for size in 5000, 7:
+        table = np.zeros((3, aggregate.width()))
+        for start in range(0, 5000, size):
+            part = slice(start, start + size)
+            aggregate.add(table, rows[part], times[part], values[part])
+        found.append(aggregate.labels(table, np.full(3, np.nan)))
+    return (
+        None
+        if np.array_equal(found[0], found[1], equal_nan=True)
+        else "its labels depend on how the events are cut into batches"
+    )
 
 
 def _survives_garbage(reader: Format) -> str | None:

@@ -29,6 +29,8 @@ class Replayed:
     """What ``--json`` would print."""
     alarms: list[dict[str, Any]] = field(default_factory=list)
     """Each with its partition, key, detector and position: a line, an offset or a place in the list, from 1."""
+    alerts: list[dict[str, Any]] = field(default_factory=list)
+    """The objects that would go to the alerts topic."""
     rejected: list[str] = field(default_factory=list)
     """The place of each rejected record, and the reason."""
 
@@ -47,6 +49,10 @@ class _Listener:
     @hookimpl
     def on_alarm(self, partition: int | None, key: str | None, detector: str, position: int) -> None:
         self.result.alarms.append({"partition": partition, "key": key, "detector": detector, "position": position})
+
+    @hookimpl
+    def on_alert(self, alert: Mapping[str, Any]) -> None:
+        self.result.alerts.append(dict(alert))
 
     @hookimpl
     def on_rejected(self, where: str, reason: str) -> None:

@@ -18,8 +18,8 @@ _CELLS = _PLAIN_CELLS + 2 * _CYCLE_CELLS
 _SPANS = (1.0, 3.0, 10.0, 40.0, 256.0)
 """Those of the fading means, from `LAST` to `SLOWEST`."""
 
-# The cells of a phase: its last three values, a slow and a fast mean, and its error.
-LATEST, SECOND, THIRD, TYPICAL, _LATELY, SPREAD, VISITS = range(7)
+# The cells of a phase: its last three values, a slow and a fast mean, the last value without any shock, and its error.
+LATEST, SECOND, THIRD, TYPICAL, _LATELY, _TAME, SPREAD, VISITS = range(8)
 
 GROUP = 12
 RULES = 3 * GROUP
@@ -30,6 +30,8 @@ BANDS = 5
 LEADS = (1.0, 3.0, 12.0, 48.0, 192.0)
 """The mean lead, in labels, at which each band's errors are measured."""
 RECENT = 6
+_SHOCK = 5.0
+"""A value so many spreads from its phase's median is not repeated a cycle later, unless it has come twice."""
 CLIMATE = (0.05, 0.25, 0.5, 0.75, 0.95)
 
 
@@ -41,10 +43,12 @@ class Rules(Effects):
     summary = State(_CELLS)
     summaries = State(BANDS, 2, _CELLS)
     """For each band: a newer summary, and the older one that is being judged."""
-    profiles = State("phases", 7)
+    profiles = State("phases", 8)
     visit = State(2, 3)
     """For each cycle: the phase that is under way, and the sum and number of its labels."""
     cycle_spreads = State(2)
+    cycle_drifts = State(2)
+    """How far a label usually lies from what its phase has said, and above that phase's median."""
     errors = State(BANDS, 2, RULES + 3)
     """A fast and a slow mean of each."""
     judged = State(BANDS, 3)
@@ -95,7 +99,7 @@ class Rules(Effects):
             phase, then, turns = self.profiles[phases[cycle]], summary[cells:], elapsed / series.cycles[cycle]
             # More than a cycle on, the profile has seen what the summary had not. Its level is taken back.
             since = then[_MEAN] - self.summary[cells + _MEAN] if turns > 1.001 else 0.0
-            latest, typical, middle = phase[LATEST] + since, phase[TYPICAL], median_of(phase) + since
+            latest, typical, middle = phase[_TAME] + since, phase[TYPICAL], median_of(phase) + since
             own[0], own[1], own[2] = latest, typical, middle
             own[3], own[4] = typical + then[_OFF], typical + then[_FADING_OFF]
             own[5] = typical * min(then[_LABELS] / then[_USUAL], 10.0) if then[_USUAL] > 0 else typical
@@ -196,33 +200,39 @@ class Rules(Effects):
         if phase[VISITS]:
             share, off = 1 / max(steps / 2, 4.0), label - phase[TYPICAL]
             size = abs(off - own[_FADING_OFF])
+            usual = self.cycle_spreads[cycle]
             phase[SPREAD] += (size - phase[SPREAD]) / min(phase[VISITS], 12.0)
-            self.cycle_spreads[cycle] += (size - self.cycle_spreads[cycle]) / min(
+            self.cycle_spreads[cycle] += (min(size, 4 * usual or size) - usual) / min(
                 max(self.labels - steps, 1.0), 4 * steps
             )
             own[_OFF], own[_OFF_STEP] = off, off - own[_OFF]
-            own[_LAST_CHANGE], own[_LAST_FAST_OFF] = label - phase[LATEST], label - phase[_LATELY]
+            own[_LAST_CHANGE], own[_LAST_FAST_OFF] = label - phase[_TAME], label - phase[_LATELY]
             own[_FADING_OFF] += (off - own[_FADING_OFF]) / 6
-            own[_CHANGE] += (label - phase[LATEST] - own[_CHANGE]) / 4
+            own[_CHANGE] += (label - phase[_TAME] - own[_CHANGE]) / 4
             own[_MEDIAN_OFF] += share * (label - median_of(phase) - own[_MEDIAN_OFF])
             own[_FAST_OFF] += share * (label - phase[_LATELY] - own[_FAST_OFF])
             own[_LABELS] += (abs(label) - own[_LABELS]) / 4
             own[_USUAL] += (abs(phase[TYPICAL]) - own[_USUAL]) / 4
         if visit[2] and visit[0] != row:
-            self.end_visit(cycle)
+            self.end_visit(cycle, series.bins[cycle])
         visit[0], visit[1], visit[2] = row, visit[1] + label, visit[2] + 1
         if steps < 1.2 * series.bins[cycle]:
-            self.end_visit(cycle)
+            self.end_visit(cycle, series.bins[cycle])
 
     @kernel
-    def end_visit(self, cycle: int) -> None:
+    def end_visit(self, cycle: int, bins: float) -> None:
         visit = self.visit[cycle]
         phase, value = self.profiles[int(visit[0])], visit[1] / visit[2]
-        visits = phase[VISITS] = phase[VISITS] + 1
+        visits, tame = phase[VISITS] + 1, value
+        if visits > 3:
+            center, reach = median_of(phase) + self.cycle_drifts[cycle], _SHOCK * self.cycle_spreads[cycle]
+            tame = min(max(value, center - reach), center + reach)
+            self.cycle_drifts[cycle] += (tame - center) / max(2 * bins, 12.0)
+        phase[VISITS], phase[_TAME] = visits, tame
         phase[THIRD] = phase[SECOND] if visits > 2 else (value + phase[LATEST]) / 2 if visits > 1 else value
         phase[SECOND], phase[LATEST] = phase[LATEST] if visits > 1 else value, value
-        phase[TYPICAL] += (value - phase[TYPICAL]) / min(visits, 12.0)
-        phase[_LATELY] += (value - phase[_LATELY]) / min(visits, 3.5)
+        phase[TYPICAL] += (tame - phase[TYPICAL]) / min(visits, 12.0)
+        phase[_LATELY] += (tame - phase[_LATELY]) / min(visits, 3.5)
         visit[1], visit[2] = 0.0, 0.0
 
     @kernel
@@ -239,6 +249,7 @@ class Rules(Effects):
                 self.profiles[row, cell] *= factor
         for cycle in range(2):
             self.cycle_spreads[cycle] *= factor
+            self.cycle_drifts[cycle] *= factor
             self.visit[cycle, 1] *= factor
         for scaled in self.climate, self.long_errors:
             for cell in range(len(scaled)):

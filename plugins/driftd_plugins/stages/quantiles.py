@@ -31,11 +31,11 @@ _OWN, _WIDTH = 6, 192
 """The scale depends on so many inputs of this stage's own, and on the first so many of the predictors'."""
 _KINDS, _YOUNG, _FAR_FROM_ZERO = 8, 7, 6
 """The other kinds go by how many scales a target that is never negative lies above 0, where its errors are skewed."""
-_FEW = 10
+_FEW, _SETTLED = 10, 32
 _CELLS, _PER_UNIT = 128, 8.0
 """A histogram has so many cells, and so many for each unit of asinh(8 × the standard error)."""
 _MEMORY, _REFRESH, _PRIOR = 4000.0, 16, 6.0
-_COUNT, _TOTAL, _SQUARES, _REACH, _SEEN = range(5)
+_COUNT, _TOTAL, _SQUARES, _REACH, _SEEN, _SHARES = range(6)
 _FAST, _SLOW, _LATEST, _ERRORS, _WIDENING, _BIAS = range(6)
 _SURE = 4.0
 """A shift counts by half when its square is so many times its variance."""
@@ -78,7 +78,7 @@ class Quantiles(Stage):
     """The mean squared length of the inputs."""
     steps = Scalar(scope="partition")
     histograms = State("outputs", _KINDS, _CELLS, scope="partition")
-    moments = State("outputs", _KINDS, 5, scope="partition")
+    moments = State("outputs", _KINDS, 6, scope="partition")
     standard = State("outputs", _KINDS, GRID + 1, scope="partition")
     """The quantiles of the standard errors, and their mean."""
 
@@ -151,7 +151,8 @@ class Quantiles(Stage):
             operation.lower[o] = quantile_at(grid, self.positions[0])
             operation.upper[o] = quantile_at(grid, self.positions[1])
         if self.gives_means:
-            own = sure(errors[_BIAS], 2 / min(errors[_ERRORS] + 1, 2000.0) * (1 + operation.delay / 4))
+            counted = min(max(errors[_ERRORS] - _SETTLED, 1.0), 2000.0) / (1 + operation.delay / 4)
+            own = sure(errors[_BIAS], 2 * max(self.moments[o, kind, _SQUARES], 2.0) / counted)
             operation.prediction[o] += scale * (standard[GRID] + own)
             if len(operation.added):
                 operation.added[o] += operation.prediction[o] - middle
@@ -166,14 +167,18 @@ class Quantiles(Stage):
         if scale:
             # One wild label counts for little. Where such labels recur, they come to count in full.
             z = min(max(error / scale, -reach), reach)
-            moments[_REACH] = min(2 * reach, 1000.0) if abs(z) == reach else reach * (1 - 1 / _MEMORY)
+            share = min(scale / errors[_SLOW], 10.0) if errors[_SLOW] else 1.0
+            if errors[_ERRORS] > _SETTLED:
+                moments[_REACH] = min(2 * reach, 1000.0) if abs(z) == reach else reach * (1 - 1 / _MEMORY)
+                errors[_BIAS] += (share * (z - standard[GRID]) - errors[_BIAS]) / min(
+                    errors[_ERRORS] - _SETTLED, 1000.0
+                )
             self.fit_scale(operation, o, min(abs(z), 6.0) - 1)
-            errors[_BIAS] += (z - standard[GRID] - errors[_BIAS]) / min(errors[_ERRORS] + 1, 1000.0)
             if errors[_ERRORS] >= _FEW:
                 inside = (z - standard[MEDIAN]) / math.exp(errors[_WIDENING]) + standard[MEDIAN]
                 miss = int(not standard[1] - 1e-9 <= inside <= standard[GRID - 2] + 1e-9)
                 errors[_WIDENING] = min(max(errors[_WIDENING] + 0.02 * math.sqrt(worth) * (miss - 0.1), -1.0), 2.0)
-            self.count_in(o, kind, z, worth)
+            self.count_in(o, kind, z, worth, share)
         size = min(abs(error), reach * max(errors[_FAST], errors[_SLOW], scale)) if scale else abs(error)
         errors[_ERRORS] += 1
         errors[_LATEST] += (size - errors[_LATEST]) / min(errors[_ERRORS], 2.0)
@@ -195,7 +200,8 @@ class Quantiles(Stage):
         add_scaled(self.weights[o, :_OWN], x[:_OWN], 0.0005 * eagerness * slope)
 
     @kernel
-    def count_in(self, o: int, kind: int, z: float, worth: float) -> None:
+    def count_in(self, o: int, kind: int, z: float, worth: float, share: float) -> None:
+        """The mean is weighted by the scale, so that predictions add up even where that is misjudged."""
         histogram, moments = self.histograms[o, kind], self.moments[o, kind]
         if not moments[_SEEN]:
             for cell in range(_CELLS):
@@ -204,9 +210,10 @@ class Quantiles(Stage):
         histogram[min(max(math.floor(_PER_UNIT * math.asinh(8 * z)) + _CELLS // 2, 0), _CELLS - 1)] += 1
         moments[_SEEN] += 1
         moments[_COUNT] += worth
-        share = 1 / min(moments[_SEEN], _MEMORY)
-        moments[_TOTAL] += share * (z - moments[_TOTAL])
-        moments[_SQUARES] += share * (z * z - moments[_SQUARES])
+        rate = 1 / min((moments[_SEEN] + 1) / 2, _MEMORY)
+        moments[_SHARES] += rate * (share - moments[_SHARES])
+        moments[_TOTAL] += rate * share / moments[_SHARES] * (z - moments[_TOTAL])
+        moments[_SQUARES] += rate * (z * z - moments[_SQUARES])
         if moments[_SEEN] < 4 * _REFRESH or moments[_SEEN] % _REFRESH == 0:
             self.refresh(histogram, moments, self.standard[o, kind])
 

@@ -1,0 +1,1 @@
+"""From raw events to one record for each key and window of time."""

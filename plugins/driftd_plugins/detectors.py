@@ -1,0 +1,209 @@
+"""The built-in detectors. Most look for novelty rather than size, since spikes that recur are no news."""
+
+import math
+
+from driftd import Array, Detector, Sample, Scalar, State, kernel
+from driftd_plugins._checks import require
+
+_LOW, _HIGH, _SEEN = range(3)
+
+
+class _Novelty(Detector):
+    """Remembers where some statistic has been over the last ``memory`` labels, as at most ``size`` stretches.
+
+    A score of 1 is a distance of ``gap`` from all of them.
+    """
+
+    default = True
+    gap: float = 0.11
+    size: int = 24
+    memory: float = 8192.0
+
+    stretches = State(lambda plugin, _: plugin.size + 1, 3)
+    """In order. Each has its two ends, and when it was last met."""
+    used = Scalar()
+
+    def __post_init__(self) -> None:
+        require(self.gap > 0 and self.size >= 2 and self.memory >= 1, "gap must be positive, and size at least 2")
+
+    @kernel
+    def place_of(self, value: float) -> int:
+        place = 0
+        while place < self.used and self.stretches[place, _HIGH] < value:
+            place += 1
+        return place
+
+    @kernel
+    def distance(self, value: float) -> float:
+        place = self.place_of(value)
+        above = self.stretches[place, _LOW] - value if place < self.used else math.inf
+        below = value - self.stretches[place - 1, _HIGH] if place else math.inf
+        return max(min(above, below), 0.0) / self.gap if self.used else 0.0
+
+    @kernel
+    def share_of_range(self, value: float) -> float:
+        """The distance in units of the whole range, the value included."""
+        distance = self.distance(value)
+        if not distance:
+            return 0.0
+        return float(
+            distance / (max(self.stretches[int(self.used) - 1, _HIGH], value) - min(self.stretches[0, _LOW], value))
+        )
+
+    @kernel
+    def remember(self, value: float, now: float) -> None:
+        """Past the limit, the two stretches that are nearest become one."""
+        stretches, used = self.stretches, 0
+        for i in range(int(self.used) if now % 32 == 31 else 0):
+            if now - stretches[i, _SEEN] < self.memory:
+                move(stretches, used, i)
+                used += 1
+        self.used = used if now % 32 == 31 else self.used
+        place, used = self.place_of(value), int(self.used)
+        if place == used or stretches[place, _LOW] > value:
+            for i in range(used, place, -1):
+                move(stretches, i, i - 1)
+            stretches[place, _LOW], stretches[place, _HIGH], used = value, value, used + 1
+        stretches[place, _SEEN], self.used = now, min(used, self.size)
+        if used > self.size:
+            first = 0
+            for i in range(1, used - 1):
+                if stretches[i + 1, _LOW] - stretches[i, _HIGH] < stretches[first + 1, _LOW] - stretches[first, _HIGH]:
+                    first = i
+            stretches[first, _HIGH] = stretches[first + 1, _HIGH]
+            stretches[first, _SEEN] = max(stretches[first, _SEEN], stretches[first + 1, _SEEN])
+            for i in range(first + 1, used - 1):
+                move(stretches, i, i + 1)
+
+
+@kernel
+def move(stretches: Array, target: int, source: int) -> None:
+    for cell in range(3):
+        stretches[target, cell] = stretches[source, cell]
+
+
+class NewValue(_Novelty):
+    """A label that is far from every earlier one, by the share of their range."""
+
+    name = "new-value"
+    reason = "no value like it has been seen"
+    gap: float = 0.055
+    size: int = 56
+
+    @kernel
+    def score(self, sample: Sample) -> float:
+        return self.share_of_range(sample.label)
+
+    @kernel
+    def learn(self, sample: Sample) -> None:
+        self.remember(sample.label, sample.labels)
+
+
+class NewError(_Novelty):
+    """An error that is far from every earlier one, by the share of their range."""
+
+    name = "new-error"
+    reason = "that is unlike any value for this time and these fields"
+
+    @kernel
+    def score(self, sample: Sample) -> float:
+        return self.share_of_range(sample.label - sample.expected)
+
+    @kernel
+    def learn(self, sample: Sample) -> None:
+        if sample.labels >= 32:
+            self.remember(sample.label - sample.expected, sample.labels)
+
+
+class OddError(_Novelty):
+    """The same on a logarithmic scale, where one huge error in the past does not hide those of middling size."""
+
+    name = "odd-error"
+    reason = NewError.reason
+    gap: float = 1.5
+    size: int = 12
+
+    @kernel
+    def score(self, sample: Sample) -> float:
+        return self.distance(math.asinh((sample.label - sample.expected) / sample.scale)) if sample.scale else 0.0
+
+    @kernel
+    def learn(self, sample: Sample) -> None:
+        if sample.scale and sample.labels >= 32:
+            self.remember(math.asinh((sample.label - sample.expected) / sample.scale), sample.labels)
+
+
+class _Blocks(_Novelty):
+    """Its statistic is the mean over each ``block`` labels."""
+
+    block: int = 32
+    total = Scalar()
+
+    @kernel
+    def ends_block(self, sample: Sample) -> bool:
+        return bool(sample.labels % self.block == self.block - 1)
+
+
+class NewLevel(_Blocks):
+    """A mean of the latest labels that is far from every earlier one."""
+
+    name = "new-level"
+    reason = "its level has shifted"
+
+    @kernel
+    def score(self, sample: Sample) -> float:
+        is_due = self.ends_block(sample) and self.used >= 10
+        return self.share_of_range((self.total + sample.label) / self.block) if is_due else 0.0
+
+    @kernel
+    def learn(self, sample: Sample) -> None:
+        self.total += sample.label
+        if self.ends_block(sample):
+            self.remember(self.total / self.block, sample.labels)
+            self.total = 0.0
+
+
+class NewNoise(_Blocks):
+    """Errors that have lately been far larger or smaller than ever, by the logarithm of their mean."""
+
+    name = "new-noise"
+    reason = "its noise has changed"
+    gap: float = 0.9
+    size: int = 8
+
+    @kernel
+    def score(self, sample: Sample) -> float:
+        total = self.total + abs(sample.label - sample.expected)
+        return self.distance(math.log(total)) if self.ends_block(sample) and total and self.used >= 6 else 0.0
+
+    @kernel
+    def learn(self, sample: Sample) -> None:
+        self.total += abs(sample.label - sample.expected)
+        if self.ends_block(sample):
+            if self.total:
+                self.remember(math.log(self.total), sample.labels)
+            self.total = 0.0
+
+
+class Frozen(Detector):
+    """A label that has stayed the same for far longer than it ever did, as that of a stuck sensor or a silent key."""
+
+    name = "frozen"
+    reason = "it has not changed for far longer than ever before"
+    default = True
+    patience: float = 10.0
+
+    last = Scalar()
+    run = Scalar()
+    longest = Scalar()
+
+    @kernel
+    def score(self, sample: Sample) -> float:
+        limit = math.ceil(2 * self.longest + self.patience)
+        return 1.25 if sample.label == self.last and self.run + 1 == limit and sample.labels > 2 * limit else 0.0
+
+    @kernel
+    def learn(self, sample: Sample) -> None:
+        if sample.label != self.last:
+            self.longest, self.run = max(self.longest * (1 - 1 / 8192), self.run), 0.0
+        self.last, self.run = sample.label, self.run + 1

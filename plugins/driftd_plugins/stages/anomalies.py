@@ -1,0 +1,134 @@
+"""Scores each label by the detectors, and flags the first strange one of each event."""
+
+import math
+from collections.abc import Sequence
+
+from driftd import (
+    Detector,
+    Frame,
+    Given,
+    Layout,
+    Operation,
+    Placed,
+    Plugin,
+    Reads,
+    Sample,
+    Scalar,
+    Stage,
+    Value,
+    Vocabulary,
+    kernel,
+)
+from driftd_plugins.stages._shared import NEWS
+
+_USUAL_RATE = 1 / 5000
+_YOUNG, _GROWN = 40.0, 400.0
+"""Nearly all is new to a young key, so its scores count for nothing at first, and then for more and more."""
+_CALM = 30
+"""An event is over after so many ordinary labels in a row."""
+_STEP, _ALLOWANCE = 0.1, 10
+"""Each flag raises the threshold's logarithm by so much, once so many more have come than the rate allows."""
+
+
+class AnomalyValues(Operation):
+    prediction = Reads("targets")
+    pace = Reads()
+    expected = Value("targets", kept=True)
+    anomaly_score = Value()
+    anomaly_flag = Value(fill=0.0)
+    anomaly_over = Value(fill=0.0)
+    """1 for the label with which an event has ended."""
+    anomaly_target = Value(fill=0.0)
+    anomaly_detector = Value(fill=0.0)
+    """Those with the highest score."""
+
+
+class Watched(Frame):
+    """One target."""
+
+    scale = Scalar()
+    detectors = Given.parts(Detector)
+
+
+class Anomalies(Stage):
+    """A partition has one threshold, which rises while it flags more often than the user can bear."""
+
+    name = "anomalies"
+    default = True
+    operation = AnomalyValues
+
+    labels = Scalar()
+    calm_due = Scalar()
+    """While an event lasts: how many more ordinary labels end it."""
+    excess = Scalar(scope="partition")
+    """By how many the flags have outrun the rate."""
+
+    watched = Given.parts(Watched)
+    rate = Given.number(float)
+
+    def is_needed(self) -> bool:
+        return bool(self.setup.detectors)
+
+    def hosted(self) -> Sequence[Plugin]:
+        return self.setup.detectors
+
+    def lay_out(self, layout: Layout, shape: None, vocabulary: Vocabulary) -> Placed:
+        placed, targets = layout.place("", self), []
+        for t in range(self.setup.targets):
+            targets.append(layout.place(f"target {t}", Watched()))
+            targets[-1].give(detectors=[layout.place(f"{t} {own.name}", own) for own in self.setup.detectors])
+        placed.give(watched=targets, rate=self.setup.anomaly_rate or _USUAL_RATE)
+        return placed
+
+    @kernel
+    def run(self, operation: AnomalyValues) -> None:
+        for t in range(len(self.watched) if operation.predicts() else 0):
+            operation.expected[t] = operation.prediction[t]
+        if not operation.has_label():
+            return
+        operation.anomaly_score = 0.0
+        if math.isnan(operation.expected[0]) or operation.verdict != NEWS:
+            return
+        score = operation.anomaly_score = self.score(operation)
+        is_strange = score >= self.threshold()
+        operation.anomaly_flag = is_strange and not self.calm_due
+        if operation.peeks():
+            return
+        self.learn(operation)
+        # A higher rate than the usual can lower the threshold. The usual one is only a limit.
+        least = -1000.0 if self.rate > _USUAL_RATE else 0.0
+        self.excess = max(self.excess + operation.anomaly_flag - self.rate, least)
+        operation.anomaly_over = self.calm_due == 1 and not is_strange
+        self.calm_due = _CALM if is_strange else max(self.calm_due - 1, 0.0)
+
+    @kernel
+    def threshold(self) -> float:
+        steps = max(self.excess - _ALLOWANCE, 0.0) + min(self.excess, 0.0)
+        return float((_USUAL_RATE / self.rate) ** 0.4 * math.exp(_STEP * steps))
+
+    @kernel
+    def sample(self, operation: AnomalyValues, t: int) -> Sample:
+        return Sample(operation.label[t], operation.expected[t], self.watched[t].scale, self.labels)
+
+    @kernel
+    def score(self, operation: AnomalyValues) -> float:
+        """The size of the error has a small say too, which ranks the labels that are no novelty."""
+        best = 0.0
+        for t in range(len(self.watched)):
+            sample, detectors = self.sample(operation, t), self.watched[t].detectors
+            size = 0.02 * math.asinh(abs(sample.label - sample.expected) / sample.scale) if sample.scale else 0.0
+            for d in range(len(detectors)):
+                score = max(detectors[d].score(sample), size if d == 0 else 0.0)
+                if best < score < math.inf:
+                    best, operation.anomaly_target, operation.anomaly_detector = score, t, d
+        return best * min(max(self.labels - _YOUNG, 0.0) / (_GROWN - _YOUNG), 1.0)
+
+    @kernel
+    def learn(self, operation: AnomalyValues) -> None:
+        for t in range(len(self.watched)):
+            sample, target = self.sample(operation, t), self.watched[t]
+            for d in range(len(target.detectors)):
+                target.detectors[d].learn(sample)
+            error = min(abs(sample.label - sample.expected), 10 * sample.scale or math.inf)
+            target.scale += (error - target.scale) / min(self.labels / 4 + 1, 256.0)
+        self.labels += 1
