@@ -1,4 +1,4 @@
-# Build from the repository's root: docker build -f deploy/Dockerfile -t driftd:0.1.0 .
+# Build from the repository's root: docker build -f deploy/Dockerfile -t driftd:0.3.0 .
 FROM python:3.11.11-slim-bookworm
 
 COPY pyproject.toml README.md constraints.txt /src/

@@ -43,7 +43,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: driftd
-          image: driftd:0.1.0
+          image: driftd:0.3.0
           args: [consume, --config, /etc/driftd/driftd.toml]
           envFrom:
             - secretRef: {name: driftd, optional: true}

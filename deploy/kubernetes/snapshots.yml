@@ -31,7 +31,7 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           containers:
             - name: snapshot
-              image: driftd:0.1.0
+              image: driftd:0.3.0
               command: [sh, snapshot.sh, /snapshots, "48", --config, /etc/driftd/driftd.toml]
               envFrom:
                 - secretRef: {name: driftd, optional: true}

@@ -44,12 +44,14 @@ if TYPE_CHECKING:
     from driftd.contracts.vectors import add_product, add_scaled, assign, blend, copy_cells, dot, rescale, standardise
     from driftd.errors import BadRecordError, DriftdError
     from driftd.runtime.learner import Learner
+    from driftd.streams.frames import Backtest, replay
 
 __all__ = [
     "KNOWN_FIELDS",
     "LEVELS",
     "Aggregate",
     "Array",
+    "Backtest",
     "BadRecordError",
     "Bins",
     "Change",
@@ -114,6 +116,7 @@ __all__ = [
     "dot",
     "hookimpl",
     "kernel",
+    "replay",
     "rescale",
     "standardise",
 ]
@@ -136,4 +139,6 @@ if not TYPE_CHECKING:
         "forecasting",
         "stages",
     )
-    __getattr__ = exporter(__all__, ["errors", *(f"contracts.{name}" for name in _CONTRACTS), "runtime.learner"])
+    __getattr__ = exporter(
+        __all__, ["errors", *(f"contracts.{name}" for name in _CONTRACTS), "runtime.learner", "streams.frames"]
+    )

@@ -19,7 +19,7 @@ MESSAGE_KEY, MESSAGE_TIME = "@key", "@timestamp"
 _Count = Annotated[int, msgspec.Meta(ge=1)]
 _Length = str | float
 _Label = str | bool | int | float
-COMMA_LISTS = ("target", "features", "ignore", "categorical", "horizon", "quantiles", "known")
+COMMA_LISTS = ("target", "features", "ignore", "categorical", "text", "horizon", "quantiles", "known")
 _LISTS = (
     *COMMA_LISTS,
     "missing",
@@ -75,6 +75,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, dict=True, forbid_unkn
     features: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
     missing: tuple[str | float, ...] = ()
     key: str | None = None
     time: str | None = None

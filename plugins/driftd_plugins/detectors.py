@@ -6,6 +6,8 @@ from driftd import Array, Detector, Sample, Scalar, State, kernel
 from driftd_plugins._checks import require
 
 _LOW, _HIGH, _SEEN = range(3)
+_QUIETEST = 2.5
+_STEPS, _STEP = 32, 0.25
 
 
 class _Novelty(Detector):
@@ -115,22 +117,39 @@ class NewError(_Novelty):
             self.remember(sample.label - sample.expected, sample.labels)
 
 
-class OddError(_Novelty):
-    """The same on a logarithmic scale, where one huge error in the past does not hide those of middling size."""
+class OddError(Detector):
+    """The same on a logarithmic scale, where one huge error in the past does not hide those of middling size.
+
+    It forgets the first half of a key's life, in which the model has erred for lack of labels.
+    """
 
     name = "odd-error"
     reason = NewError.reason
-    gap: float = 1.5
-    size: int = 12
+    default = True
+    gap: float = 1.2
+    memory: float = 8192.0
+
+    met = State(2 * _STEPS + 1)
+    """When an error of each size last came."""
+
+    @kernel
+    def cell_of(self, sample: Sample) -> int:
+        steps = math.asinh((sample.label - sample.expected) / sample.scale) / _STEP
+        return int(min(max(steps, -_STEPS), _STEPS) + _STEPS + 0.5)
 
     @kernel
     def score(self, sample: Sample) -> float:
-        return self.distance(math.asinh((sample.label - sample.expected) / sample.scale)) if sample.scale else 0.0
+        if not sample.scale:
+            return 0.0
+        cell, since, distance = self.cell_of(sample), max(sample.labels - self.memory, sample.labels / 2), 2 * _STEPS
+        for other in range(len(self.met)):
+            distance = min(distance, abs(other - cell)) if self.met[other] > since else distance
+        return max(distance - 1, 0) * _STEP / self.gap if distance < 2 * _STEPS else 0.0
 
     @kernel
     def learn(self, sample: Sample) -> None:
-        if sample.scale and sample.labels >= 32:
-            self.remember(math.asinh((sample.label - sample.expected) / sample.scale), sample.labels)
+        if sample.scale:
+            self.met[self.cell_of(sample)] = sample.labels
 
 
 class _Blocks(_Novelty):
@@ -172,16 +191,21 @@ class NewNoise(_Blocks):
     size: int = 8
 
     @kernel
+    def level(self, total: float) -> float:
+        """All that is far below the usual is alike, or errors that die away would be news again and again."""
+        floor = self.stretches[int(self.used) - 1, _HIGH] - _QUIETEST if self.used else -700.0
+        return float(max(math.log(total + 1e-300), floor))
+
+    @kernel
     def score(self, sample: Sample) -> float:
-        total = self.total + abs(sample.label - sample.expected)
-        return self.distance(math.log(total)) if self.ends_block(sample) and total and self.used >= 6 else 0.0
+        is_due = self.ends_block(sample) and self.used >= 6
+        return self.distance(self.level(self.total + abs(sample.label - sample.expected))) if is_due else 0.0
 
     @kernel
     def learn(self, sample: Sample) -> None:
         self.total += abs(sample.label - sample.expected)
         if self.ends_block(sample):
-            if self.total:
-                self.remember(math.log(self.total), sample.labels)
+            self.remember(self.level(self.total), sample.labels)
             self.total = 0.0
 
 

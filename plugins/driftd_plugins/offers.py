@@ -47,7 +47,9 @@ from driftd_plugins.evaluators.totals import Pinball, Totals
 from driftd_plugins.feature_maps.calendar import Calendar
 from driftd_plugins.feature_maps.categories import Categories
 from driftd_plugins.feature_maps.changes import Changes
+from driftd_plugins.feature_maps.curve import Curve
 from driftd_plugins.feature_maps.cycle import Cycle
+from driftd_plugins.feature_maps.entities import Entities
 from driftd_plugins.feature_maps.found_cycles import FoundCycles
 from driftd_plugins.feature_maps.lags import Lags
 from driftd_plugins.feature_maps.pca import Pca
@@ -62,6 +64,7 @@ from driftd_plugins.formats.registered import Avro, JsonSchema, Protobuf
 from driftd_plugins.models.auto import auto, empty, thorough
 from driftd_plugins.models.light import light, reactive
 from driftd_plugins.models.paper import amgd, gd, ttmp, ttnd
+from driftd_plugins.predictors.boosted import Boosted
 from driftd_plugins.predictors.gaussian_nb import GaussianNb
 from driftd_plugins.predictors.lightgbm import LightGbm
 from driftd_plugins.predictors.naive import Naive
@@ -69,6 +72,7 @@ from driftd_plugins.predictors.neighbours import Neighbours
 from driftd_plugins.predictors.net import Net
 from driftd_plugins.predictors.ridge import Ridge
 from driftd_plugins.predictors.river import River
+from driftd_plugins.predictors.sparse import Sparse
 from driftd_plugins.stages.anomalies import Anomalies
 from driftd_plugins.stages.forecasts.stage import Forecasts
 from driftd_plugins.stages.monitors import Monitors
@@ -108,12 +112,12 @@ def register_weighters() -> list[type[Weighter]]:
 
 @hookimpl
 def register_feature_maps() -> list[type[FeatureMap]]:
-    return [Lags, Cycle, FoundCycles, Calendar, Changes, Categories, Tracks, Pca]
+    return [Lags, Cycle, FoundCycles, Calendar, Changes, Categories, Entities, Curve, Tracks, Pca]
 
 
 @hookimpl
 def register_predictors() -> list[type[Predictor]]:
-    return [Ridge, Net, Neighbours, Naive, GaussianNb, LightGbm, River]
+    return [Ridge, Net, Boosted, Sparse, Neighbours, Naive, GaussianNb, LightGbm, River]
 
 
 @hookimpl

@@ -1,5 +1,6 @@
 """The commands of docs/guides/forecast-a-series.md."""
 
+import csv
 import json
 import math
 from datetime import date, timedelta
@@ -8,7 +9,6 @@ import numpy as np
 import pytest
 from matplotlib.image import imread
 
-from support import read_lines
 from support.guides import follow
 
 WEEK = [0.8, 0.85, 0.9, 1.0, 1.3, 1.5, 0.6]
@@ -24,14 +24,16 @@ def usual_sales(size, day):
 @pytest.mark.slow
 def test_the_guide_goes_from_daily_sales_to_a_plot_of_next_month(tmp_path):
     printed = follow("forecast-a-series.md", tmp_path)
-    horizons = [line.split() for line in printed[1].splitlines()[-31:]]
-    assert all(float(mae) < float(naive) and 0.86 < float(coverage) < 0.94 for _, mae, naive, coverage in horizons)
+    header, *horizons = (line.split() for line in printed[1].splitlines()[-32:])
+    for row in (dict(zip(header, cells, strict=True)) for cells in horizons):
+        assert float(row["mae"]) < float(row["seasonal_naive_mae"]) and 0.86 < float(row["coverage"]) < 0.94
     for shop, size in zip(json.loads((tmp_path / "forecast.json").read_text())["keys"], (200, 80), strict=True):
         assert [made["time"][:10] for made in shop["forecasts"]] == list(map(str, JANUARY))
         truth = np.array([usual_sales(size, day) for day in JANUARY])
         assert np.abs([made["prediction"] for made in shop["forecasts"]] / truth - 1).mean() < 0.05
     assert imread(tmp_path / "forecast.png").std() > 0.05
-    plain, promoted = (line["prediction"] for line in read_lines(tmp_path / "planned.jsonl")[-2:])
-    assert plain == pytest.approx(usual_sales(200, JANUARY[8]), rel=0.1)
-    assert promoted / plain == pytest.approx(1.3, abs=0.12)
+    *days, total = (row for row in csv.DictReader(printed[-2].splitlines()) if row["key"] == "north")
+    truth = [usual_sales(200, day) * (1.3 if day.day in (2, 3) else 1) for day in JANUARY[:7]]
+    assert [float(day["prediction"]) for day in days] == pytest.approx(truth, rel=0.1)
+    assert sum(truth) < float(total["0.95"]) < sum(float(day["0.95"]) for day in days)
     assert printed[-1].splitlines()[-1].split()[:3] == ["south", "31d", "2026-02-01T00:00:00Z"]

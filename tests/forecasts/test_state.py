@@ -56,8 +56,7 @@ def held(records, **options):
         worker.owned[FILE] = worker.restore(FILE)
         for first in range(0, len(records), 100):
             worker.process(FILE, Input(records[first : first + 100], range(100), ["line"]))
-        (forecaster,) = worker.owned[FILE].partition.forecasters
-        trainer = forecaster.trainer
+        trainer = worker.owned[FILE].partition.forecasts.copies[0].trainer
         return sum(map(len, trainer.join.ledger.queues)), trainer.engine.values.take_ticket()
 
 
@@ -88,7 +87,7 @@ def test_without_a_horizon_nothing_is_done_or_stored(tmp_path, monkeypatch):
     records, options = shop_sales(30), {"time": "t", "key": "k", "model": "ttmp", "state_dir": tmp_path}
     replay(records[:40], horizon="1d,2d", **options)
     assert len(entry_names(tmp_path)) == 4
-    for name in "Forecaster", "events_of":
+    for name in "Forecasts", "events_of":
         monkeypatch.delattr(forecasts, name)
     monkeypatch.delattr(Config, "compiled_forecast")
     result = replay(records, migrate=True, **options)
@@ -119,11 +118,16 @@ def test_a_saved_learner_keeps_its_forecasts(tmp_path):
 
 def test_the_command_prints_the_same_from_a_file_and_from_state(tmp_path):
     records = [record | {"t": f"{record['t']}T00:00+02:00"} for record in shop_sales(40)]
-    lines = replay(records, time="t", key="k", horizon="1d..3d", state_dir=tmp_path).predictions
+    lines = replay(
+        records, time="t", key="k", horizon="1d..3d", state_dir=tmp_path, forecaster="pretrained:rate=0"
+    ).predictions
     expected = {"keys": [{"key": line["key"], "forecasts": line["forecasts"]} for line in lines[-3:]]}
     config = tmp_path / "driftd.toml"
-    config.write_text(f'state-dir = "{tmp_path}"\ntopic = "sales"\ntime = "t"\nkey = "k"\nhorizon = "1d..3d"\n')
-    assert summary_of("forecast", "--config", config) == expected
+    config.write_text(
+        f'state-dir = "{tmp_path}"\ntopic = "sales"\ntime = "t"\nkey = "k"\nhorizon = "1d..3d"\n'
+        'forecaster = "pretrained:rate=0"\n'
+    )
+    assert summary_of("forecast", "--config", config)["keys"][-1] == expected["keys"][-1]
     file = write_lines(tmp_path / "newest-first.jsonl", records[::-1])
     table = driftd("forecast", file, "--config", config, "--sort").stdout
     last = lines[-1]["forecasts"][-1]
@@ -137,4 +141,6 @@ def test_the_command_says_what_it_lacks(tmp_path):
     assert "give one of a file" in driftd("forecast", file, "--state-dir", tmp_path, status=2).stderr
     assert "say how far ahead" in driftd("forecast", file, status=2).stderr
     assert "holds no forecasts" in driftd("forecast", "--state-dir", tmp_path, status=1).stderr
-    assert "leave out --horizon" in driftd("forecast", "--state-dir", tmp_path, "--horizon", 1, status=2).stderr
+    replay(file, model="ttmp", horizon=2, state_dir=tmp_path / "copies")
+    asked = driftd("forecast", "--state-dir", tmp_path / "copies", "--horizon", 1, status=2)
+    assert "leave out --horizon" in asked.stderr

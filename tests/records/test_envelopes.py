@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from driftd import BadRecordError, Learner
+from driftd import BadRecordError, DriftdError, Learner
 from driftd.records.envelopes import Envelopes
 from driftd.settings import Settings
 from driftd.testing import replay
@@ -28,7 +28,7 @@ def connect(payload, *fields):
 
 
 def change(row, op="u"):
-    return {"before": {"y": 3}, "after": row, "source": {"table": "t", "ts_ms": 5}, "op": op, "ts_ms": 7}
+    return {"before": {"y": None}, "after": row, "source": {"table": "t", "ts_ms": 5}, "op": op, "ts_ms": 7}
 
 
 def unions(row):
@@ -158,3 +158,30 @@ def test_any_schema_and_payload_give_a_flat_record_or_a_rejection(field, value):
 def test_an_ordinary_payload_is_never_rejected(payload):
     for record in connect(payload, {"field": "other", "type": "int64"}), change(payload, "c"):
         assert Envelopes(Settings()).flat_or_error(record) == payload
+
+
+def test_a_row_is_learned_once_however_often_it_is_updated():
+    events = []
+    for row in ROWS[:50]:
+        events += [change(row, "c"), change(row | {"c": "z"}) | {"before": row}]
+    result = run(events)
+    assert result.predictions == run(ROWS[:50]).predictions
+    assert result.summary["skipped"] == 50
+
+
+def test_an_update_that_fills_in_the_label_is_that_label():
+    rows = [row | {"id": n} for n, row in enumerate(ROWS[:50])]
+    events = [e for r in rows for e in (change(r | {"y": None}, "c"), change(r) | {"before": r | {"y": None}})]
+    assert [run(events, id="id").summary[name] for name in ("predicted", "learned")] == [50, 50]
+
+
+def test_rows_that_are_marked_as_deleted_are_skipped():
+    rows = [row | {"__deleted": str(n % 2 == 1).lower()} for n, row in enumerate(ROWS)]
+    assert run(rows).predictions == run(ROWS[::2]).predictions
+
+
+def test_a_decimal_needs_its_scale():
+    scaled = [change(row | {"a": {"scale": 3, "value": packed(round(1000 * row["a"]))}}, "c") for row in ROWS]
+    assert run(scaled).predictions == run(ROWS).predictions
+    with pytest.raises(DriftdError, match=r"decimal\.handling\.mode"):
+        run([change(ROWS[0] | {"a": packed(1250)}, "c")])

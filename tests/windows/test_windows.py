@@ -121,7 +121,9 @@ def test_a_silent_topic_closes_its_windows_and_a_restart_repeats_that(kafka, sta
     for wanted in 7, 9:
         worker = start_worker(topic, *options)
         wait_for(
-            lambda: kafka.partitions(f"{topic}-out") and len({m.value() for m in kafka.read(f"{topic}-out")}) >= wanted
+            lambda wanted=wanted: (
+                kafka.partitions(f"{topic}-out") and len({m.value() for m in kafka.read(f"{topic}-out")}) >= wanted
+            )
         )
         worker.kill()
     lines = sorted(

@@ -1,7 +1,6 @@
 import contextlib
 import csv
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -48,6 +47,7 @@ def forecast(
     **options: Any,
 ) -> None:
     """Print each key's latest forecasts: from a file with --horizon, or from stored state."""
+    from driftd.pipeline.latest import forecast_rows
     from driftd.state.forecasts import stored_forecasts
 
     configure_logging("text")
@@ -64,7 +64,7 @@ def forecast(
             raise DriftdError(f"{store.name} holds no forecasts; they are made with --horizon")
     if as_json:
         return print_json({"keys": [{"key": key or None, **found[key]} for key in sorted(found)]})
-    rows = list(_rows(found))
+    rows = list(forecast_rows(found))
     header = list(dict.fromkeys(name for row in rows for name in row))
     if as_csv:
         writer = csv.DictWriter(sys.stdout, header, lineterminator="\n")
@@ -141,20 +141,6 @@ def _replayed(path: str, sort: bool, config: "Config", plans: str | None, totals
         for number, held in worker.owned.items():
             found |= latest_forecasts(held.partition, held.key_names(worker.store, number), totals)
     return found
-
-
-def _rows(found: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """A row for each key, horizon and target, with a column for each number."""
-    for key in sorted(found):
-        total = [{"horizon": "total", "time": "", **found[key]["total"]}] if "total" in found[key] else []
-        for made in (*found[key]["forecasts"], *total):
-            several = isinstance(made["prediction"], list)
-            for target in range(len(made["prediction"]) if several else 1):
-                fields = (made.get(name) for name in ("prediction", "interval", "quantiles"))
-                mean, interval, quantiles = (own[target] if several and own else own for own in fields)
-                place = {"key": key, "horizon": made["horizon"], "time": str(made["time"])}
-                numbers = {"prediction": mean, **dict(zip(("lower", "upper"), interval or (None, None), strict=True))}
-                yield place | ({"target": str(target + 1)} if several else {}) | numbers | (quantiles or {})
 
 
 def _as_text(key: str) -> str:

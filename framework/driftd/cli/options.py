@@ -88,7 +88,7 @@ pickle_option = option(
 )
 format_option = option("--format", "json, csv, parquet, arff, libsvm, avro, json-schema or protobuf.", _SPEC)
 time_format_option = option(
-    "--time-format", "A strptime pattern, epoch-s, -ms, -us, -ns, -days or spreadsheet.", "PATTERN"
+    "--time-format", "A strptime pattern, epoch-s, -ms, -us, -ns, -days, years or spreadsheet.", "PATTERN"
 )
 json_option = option("--json", "Print one JSON object.", None, "as_json", is_flag=True)
 log_option = option("--log-format", "How logs are written.", type=click.Choice(["text", "json"]), default="text")
@@ -99,6 +99,7 @@ model_options = _together(
     option("--features", "Use only these fields; nested ones by dotted path.", "F[,F]", multiple=True),
     option("--ignore", "Leave these fields out.", "F[,F]", multiple=True),
     option("--categorical", "Take these fields as categories, whatever they look like.", "F[,F]", multiple=True),
+    option("--text", "Learn from the words of these fields, however short they are.", "F[,F]", multiple=True),
     option("--missing", "A value that means missing, such as -200.", "VALUE", multiple=True),
     option("--key", "One model for each value of this field, of several, or of @key.", "F[,F]"),
     option("--time", "The field with event time, two such as day,clock, or @timestamp.", "F"),

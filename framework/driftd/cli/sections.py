@@ -8,7 +8,7 @@ _SECTIONS = {
     "Server": "--host --port --max-body",
     "Output": "--output --predictions --report --json --csv --explain",
     "Reading": "--format --sort --until-end --max-rejected --from-offset --to-offset --from-time --to-time --count",
-    "Fields": "--target --task --positive --key --features --ignore --categorical --missing --weight --baseline",
+    "Fields": "--target --task --positive --key --features --ignore --categorical --text --missing --weight --baseline",
     "Time": "--time --timestamp --time-format --timezone --speed --rate",
     "Windows": "--every --aggregate --grace",
     "Labels": "--id --labels-topic --label-delay --label-timeout --label-default --max-waiting --skip-labels",

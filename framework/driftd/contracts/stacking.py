@@ -97,6 +97,10 @@ class Query(NamedTuple):
     """False if the model has no tracks. ``guess`` is then ``center``."""
     resting: bool
     """True while the predictor is not being asked, since it has had no weight. It may then learn less."""
+    entries: Array
+    """The record's words, tags and the like: a row for each, with its hash and its value."""
+    shares: Array
+    """With ``--explain``, a predictor may say here what each entry adds. Otherwise it is empty."""
 
 
 class Queries(NamedTuple):
@@ -123,6 +127,8 @@ class Predictor(Plugin):
     """
 
     methods = ("predict", "learn")
+    reads_entries: ClassVar[bool] = False
+    """Only a model with such a predictor gets any. In other models, lists and objects are fields."""
     inputs: str = ""
     width: int = 1024
 

@@ -74,6 +74,8 @@ class Operation:
     """A class is a number that stands for it."""
     fields = Value("columns")
     """NaN where one is missing. A category is a code or, if the tracks leave it out, a negative hash."""
+    entries = Value("entries", 2, fill=0.0)
+    """The hash and the value of each of its words, tags and the like; then zeros."""
     categorical = Given.ints("columns")
     """1 for a column of categories."""
 
@@ -184,6 +186,8 @@ class Vocabulary(Protocol):
 
     @property
     def width(self) -> int: ...
+    @property
+    def most_entries(self) -> int: ...
     def field(self, column: int) -> tuple[str, bool]: ...
     def feature(self, name: str, category: str | None) -> tuple[int, int]: ...
     def name(self, feature: tuple[int, int]) -> tuple[str, str | None]: ...

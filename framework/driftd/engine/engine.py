@@ -68,7 +68,7 @@ class Engine:
         self._holders = {part.id: Holder(part.plugin, model.setup) for part in objects}
         self._states = [StageState(stage, model, vocabulary, self.values, self._holders) for stage in model.stages]
         self._runners = [Runner(state, model, self.values, self._chunk) for state in self._states]
-        self._sizes = (vocabulary.width, len(vocabulary.classes), -1)
+        self._sizes = (vocabulary.width, len(vocabulary.classes), vocabulary.most_entries, -1)
         self._single_version = 0
 
     def run(self, records: Mapping[str, Array], operations: Operations) -> Outputs:
@@ -124,12 +124,13 @@ class Engine:
         return values.operations
 
     def _follow_vocabulary(self) -> None:
-        sizes = self.vocabulary.width, len(self.vocabulary.classes), self.explained
+        sizes = self.vocabulary.width, len(self.vocabulary.classes), self.vocabulary.most_entries, self.explained
         if sizes != self._sizes:
-            for state in self._states if sizes[:2] != self._sizes[:2] else ():
+            for state in self._states if sizes[:3] != self._sizes[:3] else ():
                 state.refresh(state.form.shape)
             self.values.categorical = [self.vocabulary.field(column)[1] for column in range(sizes[0])]
-            self.values.resize(dict(zip(("columns", "classes", "explained"), sizes, strict=True)))
+            named = dict(zip(("columns", "classes", "entries", "explained"), sizes, strict=True))
+            self.values.resize(named | {"explained entries": sizes[2] * bool(self.explained)})
             self._sizes = sizes
 
     def _execute(self, count: int) -> None:

@@ -80,9 +80,9 @@ class Outputs:
         with self._sending(number) as sender:
             sender.send_many(self.output.name, lines.split(b"\n")[:-1], keys, partitions, headers)
 
-    def alerts(self, number: int, alerts: Sequence[Mapping[str, Any]]) -> None:
+    def alerts(self, number: int, alerts: Sequence[tuple[int, Mapping[str, Any]]]) -> None:
         """The key of each is its id, so that an incident closes after it has opened."""
-        for alert in alerts if self._alerts else ():
+        for _, alert in alerts if self._alerts else ():
             assert self._alerts
             with self._sending(number) as sender:
                 sender.send(self._alerts.name, msgspec.json.encode(alert), alert["id"].encode())

@@ -74,7 +74,7 @@ class History:
         point.alarms += len(results.alarms)
         for key, detector, row in results.alarms:
             self.alarms.append((first + batch.accepted[row] - batch.first + 1, float(batch.times[row]), detector, key))
-        for alert in (alert for alert in results.alerts if alert["status"] == "open"):
+        for alert in (alert for _, alert in results.alerts if alert["status"] == "open"):
             point.alarms += 1
             self.alarms.append(
                 (

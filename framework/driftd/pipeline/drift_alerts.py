@@ -11,7 +11,7 @@ from driftd.records.batch import Batch
 from driftd.records.calendars import iso_time
 
 
-def drift_alerts(partition: Partition, batch: Batch, results: Results, first: int) -> Iterator[Alert]:
+def drift_alerts(partition: Partition, batch: Batch, results: Results, first: int) -> Iterator[tuple[int, Alert]]:
     """``first`` records were accepted before the batch."""
 
     def alert(row: int, key: str, detector: str, why: str) -> Alert:
@@ -28,6 +28,6 @@ def drift_alerts(partition: Partition, batch: Batch, results: Results, first: in
         }
 
     for key, detector, row in results.alarms:
-        yield alert(row, key, detector, f"The model's errors{f' for {key}' if key else ''} have changed for good.")
+        yield row, alert(row, key, detector, f"The model's errors{f' for {key}' if key else ''} have changed for good.")
     for row, drift in partition.feature_drift.found:
-        yield alert(row, "", drift["detector"], f"The {told(drift)}.")
+        yield row, alert(row, "", drift["detector"], f"The {told(drift)}.")

@@ -53,7 +53,7 @@ class Made(NamedTuple):
 
 def _or_null(numbers: Array) -> list[Any]:
     found: list[Any] = numbers.tolist()
-    for row in np.flatnonzero(np.isnan(numbers).any(axis=tuple(range(1, numbers.ndim)))):
+    for row in np.flatnonzero(np.isnan(numbers).all(axis=tuple(range(1, numbers.ndim)))):
         found[row] = None
     return found
 

@@ -51,15 +51,16 @@ class Incidents:
         self.saved = saved
         self._id_of = {key: id_ for id_, incident in saved.open.items() for key in incident.keys}
 
-    def process(self, results: Results, names: list[str], first: int) -> list[Alert]:
+    def process(self, results: Results, names: list[str], first: int) -> list[tuple[int, Alert]]:
         """``names`` are the keys by slot. ``first`` records came before the batch."""
-        values, state, alerts = results.outputs.values, self.saved, list[Alert]()
+        values, state, found = results.outputs.values, self.saved, list[tuple[int, Alert]]()
         operations = np.flatnonzero(~np.isnan(values["anomaly_score"]))
         times = values["moment"] if self._settings.time else first + results.outputs.rows
         signs = values["anomaly_flag"] - values["anomaly_over"]
         for i, time, sign in zip(
             operations.tolist(), times[operations].tolist(), signs[operations].tolist(), strict=True
         ):
+            alerts: list[Alert] = []
             if time != state.time:
                 state.time, state.count, state.usual_count = time, 0, state.count
                 if state.held and not state.held_until - 2 * _HOLD_RECORDS <= time <= state.held_until:
@@ -74,7 +75,8 @@ class Incidents:
                 state.held_among += 1
                 if not self._settings.key or state.count == state.usual_count > 1:
                     alerts += self.release()
-        return alerts
+            found += ((int(results.outputs.rows[i]), alert) for alert in alerts)
+        return found
 
     def _hold_for(self, pace: float) -> float:
         return min(pace / 2, _LONGEST_HOLD) if self._settings.time else _HOLD_RECORDS
@@ -127,7 +129,7 @@ class Incidents:
             if are_one:
                 why = f"{len(keys)} keys went wrong together. The worst: {worst['why']}"
                 opening |= {"keys": keys[:_MOST_LISTED], "why": why}
-            for key in keys:  # one that was forgotten in the midst of an event
+            for key in keys:  # an earlier event of the key may not have ended
                 alerts += self._calm(key, worst["time"])
             state.open[opening["id"]] = Incident(opening, set(keys))
             self._id_of |= dict.fromkeys(keys, opening["id"])

@@ -114,7 +114,7 @@ class Join:
 
     def schedule(self, batch: Batch, terms: Terms) -> Schedule:
         """Turn a batch into operations. The engine must run them before the next call."""
-        labelled = np.asarray(~np.isnan(batch.labels).any(axis=1))
+        labelled = np.asarray(~np.isnan(batch.labels).all(axis=1))
         if self._default and batch.ids is None:  # no label can come later
             batch.labels[~labelled], labelled = self._default, np.ones(len(labelled), bool)
         if batch.unlearned is not None and batch.ids is None:  # with ids, a row may be the label of another record
@@ -174,6 +174,8 @@ class Join:
     def is_no_record(self, batch: Batch) -> NDArray[np.bool_]:
         """Which rows cannot be predicted, and so can only be labels."""
         bare = np.asarray(np.isnan(batch.values).all(axis=1))
+        if batch.entries is not None:
+            bare &= batch.entries[:, 0, 1] == 0
         if self._settings.time:
             # A time and a label are a whole record to a forecast, and in a series that has had no feature.
             has_features = np.logical_or.accumulate(~bare) | bool(self.counts["features"])

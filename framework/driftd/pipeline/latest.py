@@ -1,6 +1,6 @@
 """Each key's latest forecasts, as `driftd forecast` and `Learner.forecast` give them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -42,3 +42,17 @@ def _only(names: Sequence[str], quantiles: Any) -> Any:
     if isinstance(quantiles, list):
         return [_only(names, own) for own in quantiles]
     return quantiles and {name: quantiles[name] for name in names}
+
+
+def forecast_rows(found: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """A row for each key, horizon and target, with a column for each number."""
+    for key in sorted(found):
+        total = [{"horizon": "total", "time": "", **found[key]["total"]}] if "total" in found[key] else []
+        for made in (*found[key]["forecasts"], *total):
+            several = isinstance(made["prediction"], list)
+            for target in range(len(made["prediction"]) if several else 1):
+                fields = (made.get(name) for name in ("prediction", "interval", "quantiles"))
+                mean, interval, quantiles = (own[target] if several and own else own for own in fields)
+                place = {"key": key, "horizon": made["horizon"], "time": str(made["time"])}
+                numbers = {"prediction": mean, **dict(zip(("lower", "upper"), interval or (None, None), strict=True))}
+                yield place | ({"target": str(target + 1)} if several else {}) | numbers | (quantiles or {})

@@ -53,7 +53,9 @@ def encode(
     """
     settings, columns = partition.config.settings, answers(partition, results.values)
     if settings.explain:
-        columns["explanation"] = [found or msgspec.UNSET for found in explanations(partition, results.values)]
+        records = list(batch.records()) if partition.schema.most_entries else []
+        found = explanations(partition, results.values, records and [records[row] for row in results.rows.tolist()])
+        columns["explanation"] = [own or msgspec.UNSET for own in found]
     for role, field in ("key", settings.key), ("id", settings.id), ("time", settings.time):
         if field:
             cells = batch.cells(field)
@@ -104,6 +106,9 @@ def answers(partition: Partition, values: Mapping[str, Array]) -> dict[str, Any]
     """What the stages say, by the names of its fields, each with a list. What a record lacks is UNSET."""
     prediction, columns = values["prediction"], dict[str, Any]()
     several = slice(None) if prediction.shape[1] > 1 else 0
+    if prediction.shape[1] > 1:  # a target that has had no label, beside others that have, gets null
+        is_new = np.isnan(values["persistent"])
+        prediction = np.where(is_new & ~is_new.all(axis=1, keepdims=True), np.nan, prediction)
     if partition.config.settings.classify:
         classes, names = partition.schema.classes, list(partition.schema.class_codes)
         columns["prediction"] = [None if math.isnan(code) else classes[int(code)] for code in prediction[:, 0].tolist()]
@@ -163,7 +168,7 @@ def _intervals(lower: Array, upper: Array) -> list[Any]:
 
 
 def _without_nan(values: list[Any], numbers: Array, absent: object) -> list[Any]:
-    for row in np.flatnonzero(np.isnan(numbers[:, 0])):
+    for row in np.flatnonzero(np.isnan(numbers).all(axis=1)):
         values[row] = absent
     return values
 

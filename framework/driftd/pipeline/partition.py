@@ -17,11 +17,12 @@ from driftd.pipeline.forecasts import REVIEW_EVERY, Forecasts
 from driftd.pipeline.horizon_copies import HorizonCopy
 from driftd.pipeline.incidents import Incidents, SavedIncidents
 from driftd.pipeline.join import Memos, Terms
+from driftd.pipeline.slips import Slips
 from driftd.pipeline.tally import Tally
 from driftd.pipeline.trainer import ColdKeys, Results, Trainer
 from driftd.pipeline.validation import Validation
 from driftd.pipeline.windows.gathering import LABEL, PARTIAL, SavedWindows, Windows
-from driftd.records import calendars
+from driftd.records import calendars, sparse
 from driftd.records.batch import Batch
 from driftd.records.reader import Reader
 from driftd.records.schema import SavedSchema, Schema
@@ -51,8 +52,11 @@ class Partition:
         self.config, self.number = config, number
         self._reading_metrics = {name: metric for name, metric in config.metrics.items() if metric.reads()}
         reserved = [metric.reads() or "" for metric in self._reading_metrics.values()]
+        has_entries = any(part.plugin.reads_entries for part in config.model.predictors)
         reserved += [LABEL, PARTIAL] if settings.every else []
-        self.schema = Schema(settings, reserved, saved or SavedSchema(), config.notices, config.model.categories)
+        self.schema = Schema(
+            settings, reserved, saved or SavedSchema(), config.notices, config.model.categories, has_entries
+        )
         self.reader = Reader(settings, self.schema)
         stores: Mapping[str, ColdKeys | None] = cold or dict.fromkeys(trainer_names(config))
         self.main = Trainer(config, config.compiled, self.schema, settings.eval_window, stores[""], config.metrics)
@@ -72,6 +76,7 @@ class Partition:
             self.trainers |= zip(others, self.validation.copies, strict=True)
         self.windows = Windows(config, self.counts, SavedWindows(), {}) if settings.every else None
         self.incidents = Incidents(config, number, self.counts, SavedIncidents()) if settings.anomalies else None
+        self.slips = Slips(self.schema)
         self._zone = settings.zone
         lengths = (*settings.period, *settings.horizon, settings.label_delay)
         self._length_in_minutes = next((length for length in lengths if re.fullmatch(r"\d+m", str(length))), None)
@@ -88,6 +93,10 @@ class Partition:
             self._check_minutes(batch.times)
         if field := self.config.settings.time:
             batch.offsets = calendars.offsets(batch.times, batch.cells(field), self._zone)
+        if self.schema.has_entries and (entries := sparse.hashed(batch, self.schema)) is not None:
+            batch.entries, width = entries, 1 << (entries.shape[1] - 1).bit_length()
+            self.schema.saved.most_entries = max(self.schema.most_entries, width)
+        self.slips.observe(batch)
         if self.forecasts:
             self.forecasts.prepare(batch)
         terms = Terms.of(batch, self._read_clock(batch), self._memos(batch))

@@ -13,7 +13,7 @@ from driftd.pipeline.dry_run import DryRun
 from driftd.pipeline.ledger import Entry
 from driftd.pipeline.partition import Partition
 from driftd.pipeline.trainer import Results
-from driftd.records import calendars
+from driftd.records import calendars, sparse
 from driftd.records.batch import Batch
 from driftd.records.reader import MismatchError, Row
 from driftd.records.values import show
@@ -52,8 +52,11 @@ class Previewer:
             for row in np.flatnonzero(is_label).tolist():
                 if batch.ids[row] is not None:
                     raise UnanswerableError(row, "it is a late label, without the features, key or time of a record")
-        for row in np.flatnonzero(np.isnan(batch.values).all(axis=1)).tolist() if self._is_strict else ():
+        is_strict = self._is_strict and not self.partition.schema.most_entries
+        for row in np.flatnonzero(np.isnan(batch.values).all(axis=1)).tolist() if is_strict else ():
             self._check_spelling(row, self.partition.reader.flat(records[row]))
+        if self.partition.schema.most_entries:
+            batch.entries = sparse.hashed(batch, self.partition.schema)
         if settings.time:
             batch.offsets = calendars.offsets(batch.times, batch.cells(settings.time), settings.zone)
         if self._forecasts:

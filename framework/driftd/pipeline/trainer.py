@@ -52,7 +52,8 @@ class Results(NamedTuple):
     schedule: Schedule
     outputs: Outputs
     forecasts: Made | None = None
-    alerts: Sequence[dict[str, Any]] = ()
+    alerts: Sequence[tuple[int, dict[str, Any]]] = ()
+    """Each with the row of the batch that set it off."""
 
     @property
     def late_scores(self) -> NDArray[np.intp]:
@@ -140,6 +141,8 @@ class Trainer:
         scored, scored_slots = None, outputs.slots[:0]
         if self.tallies:
             chosen = labelled & np.asarray(schedule.scored, bool) & ~np.isnan(values["prediction"][:, 0])
+            if len(self.config.settings.target) > 1:
+                chosen &= ~values["lacking"].any(axis=1)
             if chosen.any():
                 scored, scored_slots = self._score(outputs, chosen, schedule), outputs.slots[_where(chosen)]
         predicted, alarms = _where(kinds & PREDICT != 0), list(self._alarms(outputs))
@@ -182,7 +185,10 @@ class Trainer:
         # A key must not expire early because its record came before the clock had followed a leap.
         is_timed = self.config.settings.time and self.config.expiry < math.inf
         seen = np.fmax(stamps, np.minimum(batch.times, stamps + self.config.expiry)) if is_timed else stamps
-        return {"fields": values, "time": local_times, "now": stamps, "seen": seen} | batch.given
+        entries = np.zeros((len(values), self.schema.most_entries, 2))
+        if batch.entries is not None:
+            entries[:, : batch.entries.shape[1]] = batch.entries[:, : self.schema.most_entries]
+        return {"fields": values, "entries": entries, "time": local_times, "now": stamps, "seen": seen} | batch.given
 
     def recall(self, keys: Collection[str]) -> None:
         """Bring into memory those of these keys that are only in the store."""

@@ -40,6 +40,8 @@ class Batch:
     """Where among the records given it begins."""
     unlearned: NDArray[np.bool_] | None = None
     """Which records ``--skip-labels`` covers, if any."""
+    entries: Array | None = None
+    """Words, tags and the like, if any record has some; see `driftd.records.sparse`."""
     plans: NDArray[np.bool_] | None = None
     """With ``--known``, which records are plans."""
     given: dict[str, Array] = field(default_factory=dict)
@@ -82,16 +84,18 @@ class Batch:
         part.offsets = None if self.offsets is None else self.offsets[rows]
         part.unlearned = None if self.unlearned is None else self.unlearned[rows]
         part.plans = None if self.plans is None else self.plans[rows]
+        part.entries = None if self.entries is None else self.entries[rows]
         return part
 
     def picked(self, rows: list[int]) -> "Batch":
         """A copy of some rows, in any order."""
         keys = self.keys and [self.keys[row] for row in rows]
         ids = self.ids and [self.ids[row] for row in rows]
-        weights, offsets = (None if column is None else column[rows] for column in (self.weights, self.offsets))
+        optional = self.weights, self.offsets, self.entries
+        weights, offsets, entries = (None if column is None else column[rows] for column in optional)
         given = {name: cells[rows] for name, cells in self.given.items()}
         values, labels, times = self.values[rows], self.labels[rows], self.times[rows]
-        return Batch(values, labels, times, keys, ids, weights=weights, offsets=offsets, given=given)
+        return Batch(values, labels, times, keys, ids, weights=weights, offsets=offsets, entries=entries, given=given)
 
     def records(self) -> Iterable[Record]:
         return chain.from_iterable(self.pieces)

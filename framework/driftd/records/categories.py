@@ -6,6 +6,7 @@ A value that is a feature of the tracks has a code, from 0. Any other value has 
 import re
 import zlib
 from collections.abc import Iterable, Sequence
+from itertools import islice
 
 from driftd.notices import Notices
 from driftd.records.kinds import FRACTION, Column
@@ -27,6 +28,7 @@ class Categories:
         self._values, self._notices = values, notices
         self.over_limit = 0
         """How many fields and values have been past a limit, since the partition last set this to 0."""
+        self._folded: dict[str, tuple[int, dict[str, str]]] = {}
         self._coded: dict[str, list[str]] = {}
         """The results of `coded_values`, by field."""
 
@@ -50,6 +52,17 @@ class Categories:
         if column.categories.get(text, -1) < 0 and self._has_room(column, text):
             return self.add_code(column, text)
         return column.categories.setdefault(text, _hashed(text))
+
+    def first_spelling(self, column: Column, text: str) -> str:
+        """The known value that differs only in letter case, if any. The values of a field that is full are exact."""
+        known = column.categories or {}
+        if text in known or len(known) >= MAX_CATEGORIES:
+            return text
+        count, folded = self._folded.get(column.name, (0, {}))
+        for spelling in islice(known, count, None):
+            folded.setdefault(spelling.casefold(), spelling)
+        self._folded[column.name] = len(known), folded
+        return folded.get(text.casefold(), text)
 
     def known_code(self, column: Column, value: object) -> int:
         """The code of a value that is spelled as it is known, and for which nothing would change; else negative."""
@@ -89,6 +102,8 @@ class Categories:
             problem = f"is past the limit of {MAX_CATEGORIES} categories of {MAX_TEXT} characters"
         else:
             problem = "has a new value on every record (see --id, --key and --ignore)"
+        if any(text.count(" ") > 1 for text in islice(column.categories or (), 20)):
+            return  # free text, which is learned from by its words
         outcome = "only category statistics, which --model auto has, can learn from further values"
         self._notices.say(f"field {show(column.name)} {problem}: {outcome}", identity=f"past the limit: {column.name}")
 

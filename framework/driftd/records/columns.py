@@ -162,7 +162,7 @@ class ColumnReader:
     def _time(self, cell: object) -> float:
         if len(self._values.sentinel_texts) > 1:  # other missing times cannot be read anyway
             _require(self._values.text(cell) is not None)
-        return read_time(cell, self._settings.time_pattern, self._zone)
+        return read_time(cell, self._schema.time_pattern(cell), self._zone)
 
     def _identities(self, cells: Sequence[Any], are_keys: bool = False) -> list[str]:
         distinct = list(set(cells))  # keys repeat

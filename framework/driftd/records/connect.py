@@ -1,6 +1,7 @@
 """The logical types of Kafka Connect and Debezium, which their JSON spells as base64 or as counts."""
 
 import base64
+import contextlib
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
@@ -38,7 +39,8 @@ def _decoded(value: Any, schema: Any, path: str) -> Any:
         if name in _DATES and type(value) is int:
             return date(1970, 1, 1) + timedelta(days=value)
         if name in _TICKS_A_SECOND and type(value) is int:
-            return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=value * 10**6 // _TICKS_A_SECOND[name])
+            zone = None if name.startswith("io.debezium") else UTC  # Debezium's are those of a clock with no zone
+            return datetime(1970, 1, 1, tzinfo=zone) + timedelta(microseconds=value * 10**6 // _TICKS_A_SECOND[name])
         if isinstance(value, list):
             return [_decoded(item, schema.get("items"), f"{path}{n}.") for n, item in enumerate(value)]
         if isinstance(value, dict):
@@ -51,6 +53,14 @@ def _decoded(value: Any, schema: Any, path: str) -> Any:
     return value
 
 
-def _decimal(packed: str, scale: Any) -> float:
-    whole = int.from_bytes(base64.b64decode(packed, validate=True), signed=True)
+def scaled_decimal(value: dict[str, Any]) -> Any:
+    """Debezium's VariableScaleDecimal, which needs no schema, as a number. Any other object stays as it is."""
+    if value.keys() == {"scale", "value"} and type(value["scale"]) is int and isinstance(value["value"], str | bytes):
+        with contextlib.suppress(ValueError):
+            return _decimal(value["value"], value["scale"])
+    return value
+
+
+def _decimal(packed: str | bytes, scale: Any) -> float:
+    whole = int.from_bytes(base64.b64decode(packed, validate=True) if isinstance(packed, str) else packed, signed=True)
     return float(f"{whole}e{-int(scale)}") if int(scale) else whole

@@ -8,10 +8,10 @@ from typing import Any
 import msgspec
 
 from driftd.contracts.formats import Record
-from driftd.errors import BadRecordError
+from driftd.errors import BadRecordError, UsageError
 from driftd.records import connect
-from driftd.records.values import MAX_FIELDS, NEVER_WRAPPED, SCALARS, flatten
-from driftd.settings import Settings
+from driftd.records.values import MAX_FIELDS, NEVER_WRAPPED, SCALARS, flatten, is_under, show
+from driftd.settings import MESSAGE_TIME, Settings
 
 _BRANCHES: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("int", "long"), (int,)),
@@ -25,6 +25,9 @@ _BRANCHES: dict[str, tuple[type, ...]] = {
 _NAMED_BRANCH = re.compile(r"([a-z_]\w*\.)(\w+\.)*[A-Z]\w*")
 _CHANGES, _REMOVALS = ("c", "u", "r"), ("d", "t", "m")
 """Debezium's create, update and snapshot read; and its delete, truncate and message, which bring no row."""
+_DELETED = "__deleted"
+"""The field with which Debezium's transform that unwraps a change marks a delete."""
+_PACKED = re.compile(r"([A-Za-z0-9+/]{4}){0,2}([A-Za-z0-9+/][AQgw]==|[A-Za-z0-9+/]{2}[AEIMQUYcgkosw048]=)")
 
 
 class DeletedError(BadRecordError):
@@ -37,19 +40,23 @@ class Envelopes:
     One that an option or a saved feature spells out, as ``after.y`` does, stays closed.
     """
 
-    def __init__(self, settings: Settings, saved: Iterable[str] = ()) -> None:
+    def __init__(self, settings: Settings, saved: Iterable[str] = (), has_tags: bool = False) -> None:
         roles = filter(
             None, (settings.key, settings.id, settings.weight, settings.baseline, settings.time, *settings.joined_parts)
         )
+        self._settings = settings
+        self._no_numbers = [*settings.ignore, *settings.categorical, *filter(None, (settings.key, settings.id))]
         self._wanted = [*roles, *settings.features]
         named = (*self._wanted, *settings.target, *settings.ignore, *settings.categorical, *saved)
         self._named = {name.casefold() for name in named}
         self._entered = {name[: dot.start()] for name in self._named for dot in re.finditer(r"\.", name)}
+        self._has_tags, self._by_position = has_tags, set(self._entered)
+        """A list whose items an option or a saved feature names is no set of tags."""
         self._entered.update(name.casefold() for name in settings.features)
 
     def is_flat(self, record: Mapping[str, Any]) -> bool:
         """Whether `flat` has nothing to do."""
-        if len(record) > MAX_FIELDS:
+        if len(record) > MAX_FIELDS or _DELETED in record:
             return False
         if NEVER_WRAPPED.issuperset(map(type, record.values())):
             return True
@@ -57,6 +64,9 @@ class Envelopes:
             if type(value) not in SCALARS or (type(value) is str and value[:1] == "{" and self.may_open(name)):
                 return False
         return True
+
+    def _may_be_tags(self, path: str) -> bool:
+        return self._has_tags and path.casefold() not in self._by_position
 
     def may_open(self, name: str) -> bool:
         """Whether JSON in the text of a field is read."""
@@ -75,13 +85,39 @@ class Envelopes:
             if row["op"] in _REMOVALS:
                 raise DeletedError("it is a delete")
             row, outer = self._row(row, "after"), outer | row
-        flat = flatten(row, self._opened)
+            self._check_change(row, outer)
+        if _DELETED in row:
+            if str(self._opened("", row[_DELETED])).lower() == "true":
+                raise DeletedError("it is a delete")
+            row = {name: value for name, value in row.items() if name != _DELETED}
+        flat = flatten(row, self._opened, self._may_be_tags)
         # An option may name a part of the envelope, such as @key or source.ts_ms.
         for name in self._wanted if outer else ():
             if name not in flat and (root := name.partition(".")[0]) in outer:
                 beside = flatten({root: outer[root]}, self._opened)
                 flat |= {name: beside[name]} if name in beside else {}
         return flat
+
+    def _check_change(self, row: Record, envelope: Record) -> None:
+        """An update of a row that had its label is skipped, unless its time has changed: then it is a new reading."""
+        before, settings = self._opened("", envelope.get("before")), self._settings
+        if envelope["op"] == "u" and isinstance(before, dict):
+            had_label = all(before.get(target) is not None for target in settings.target)
+            if (
+                had_label
+                and before.get(settings.time) == row.get(settings.time or "")
+                and settings.time != MESSAGE_TIME
+            ):
+                raise DeletedError("it updates a row that has been learned")
+        for name, value in row.items() if envelope.get("schema") is None else ():
+            is_packed = type(value) is str and value[-1:] == "=" and _PACKED.fullmatch(value)
+            is_used = not settings.features or is_under(name, (*settings.features, *settings.target))
+            if is_packed and is_used and not is_under(name, self._no_numbers):
+                raise UsageError(
+                    f"field {show(name)} holds {show(value)}, which looks like a decimal in base64, and the message "
+                    "does not give its scale. Set the connector's decimal.handling.mode to double or string; if it "
+                    "is no decimal, name the field in --ignore or --categorical"
+                )
 
     def flat_or_error(self, record: Record | BadRecordError) -> Record | BadRecordError:
         try:
@@ -100,12 +136,14 @@ class Envelopes:
         if not isinstance(record["op"], str) or record["op"] not in (*_CHANGES, *_REMOVALS):
             return False
         if record["op"] in _CHANGES:
-            return isinstance(self._opened("", record.get("after")), dict)
+            # MongoDB sends no document with an update unless it is told to.
+            is_bare = record.get("after") is None and ("patch" in record or "updateDescription" in record)
+            return is_bare or isinstance(self._opened("", record.get("after")), dict)
         has_origin = any(isinstance(self._opened("", record.get(name)), dict) for name in ("before", "source"))
         return record.get("after") is None and has_origin and ("before" in record or "ts_ms" in record)
 
     def _row(self, envelope: Record, name: str) -> Record:
-        row: Record | None = self._opened("", envelope[name])
+        row: Record | None = self._opened("", envelope.get(name))
         if row is None:
             raise DeletedError("it is a delete")
         return row
@@ -118,6 +156,8 @@ class Envelopes:
             if is_named or type(held) in _BRANCHES.get(branch, ()):
                 spelled = f"{path}.{branch}".casefold()
                 value = value if spelled in self._named or spelled in self._entered else held
+        if type(value) is dict and len(value) == 2:
+            return connect.scaled_decimal(value)
         if type(value) is str and value[:1] == "{" and self.may_open(path):
             with contextlib.suppress(ValueError, RecursionError):
                 return msgspec.json.decode(value)

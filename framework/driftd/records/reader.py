@@ -16,7 +16,7 @@ from driftd.records.plain import PlainNumbers
 from driftd.records.schema import MAX_CLASSES, Schema
 from driftd.records.sentinels import SentinelWatch
 from driftd.records.times import PatternError, looks_like_days, offer, possible_date_format, read_time
-from driftd.records.values import LARGEST, MAX_TEXT, as_text, show
+from driftd.records.values import LARGEST, MAX_TEXT, Tags, as_text, show
 from driftd.settings import Settings
 
 _CHUNK = 256
@@ -49,7 +49,7 @@ class Reader:
 
     def __init__(self, settings: Settings, schema: Schema) -> None:
         self._settings, self._schema, self._values = settings, schema, schema.values
-        self.envelopes = Envelopes(settings, schema.saved.closed or ())
+        self.envelopes = Envelopes(settings, schema.saved.closed or (), schema.has_entries)
         self._columns, self._sentinels = ColumnReader(settings, schema, self.envelopes), SentinelWatch()
         self._numbers = PlainNumbers(settings, schema)
         self._joins, self._zone = bool(settings.joined), settings.zone
@@ -115,7 +115,7 @@ class Reader:
         try:
             for name, value in () if label_only else record.items():
                 place = schema.places.get(name)
-                if place == -1:
+                if place == -1 or type(value) is Tags or (place is None and schema.is_sparse(name)):
                     continue
                 if place is None or (column := columns[place]).votes:
                     deferred.append((name, value))
@@ -159,9 +159,12 @@ class Reader:
         if new_class is not None and admit:
             label[0] = schema.add_class(self._values.text(new_class) or "", new_class)
         for name, value in deferred:
-            self._deferred_feature(numbers, name, value, admit)
+            if admit and name not in schema.places:
+                schema.note_names(record, name)
+            if name in schema.places or not schema.is_sparse(name):
+                self._deferred_feature(numbers, name, value, admit)
         if admit:
-            schema.saved.has_label |= not math.isnan(label[0])
+            schema.saved.has_label |= not all(map(math.isnan, label))
             schema.saved.has_time |= not math.isnan(time)
         return Row(numbers, label, time, schema.spelling(None, key) if key else "", identity, weight)
 
@@ -238,11 +241,12 @@ class Reader:
         return text
 
     def _time(self, value: object, optional: bool, admit: bool) -> float:
-        pattern, first = self._settings.time_pattern, not self._schema.saved.has_time
+        first = not self._schema.saved.has_time
         if self._values.text(value) is None:
             if optional:
                 return math.nan
             raise ValueError("the time is missing")
+        pattern = self._schema.time_pattern(value)
         if first and not pattern and (other := possible_date_format(value)):
             raise MismatchError(f"the time {show(value)} may be a date; give --time-format {other} or epoch-s")
         if first and not pattern and looks_like_days(value):
@@ -276,7 +280,7 @@ class Reader:
             cell = None if isinstance(record, BadRecordError) else self.flat(record).get(self._settings.time or "")
             if self._values.text(cell) is None:
                 return math.nan
-            return read_time(cell, self._settings.time_pattern, self._zone)
+            return read_time(cell, self._schema.time_pattern(cell), self._zone)
         except (BadRecordError, ValueError):
             return math.nan
 

@@ -11,12 +11,13 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from driftd.contracts.formats import Record
 from driftd.contracts.plugin import Array
 from driftd.errors import DriftdError, UsageError
 from driftd.notices import Notices
 from driftd.records.categories import Categories
 from driftd.records.kinds import FRACTION, Column, Votes, are_measurements, is_meant_as_number
-from driftd.records.times import looks_like_date
+from driftd.records.times import looks_like_date, looks_like_year
 from driftd.records.values import MAX_FIELDS, Values, as_text, composed, is_under, show
 from driftd.settings import Settings
 
@@ -24,6 +25,7 @@ Feature = tuple[int, int]
 """A column of the batch, and the code of a category or -1 for a number."""
 
 MAX_CLASSES = 1000
+_MANY_NAMES = 24
 _TRUTHS = {"true": "1", "1.0": "1", "false": "0", "0.0": "0"}
 _ID_NAME = re.compile(r"(.*[._ ])?(id|ID|uuid|index)|.*[a-z]Id|Unnamed: 0")
 _TIME_NAME = re.compile(r"(.*[._ ])?(time|timestamp|ts|date|datetime|epoch)|.*_at", re.IGNORECASE)
@@ -43,18 +45,32 @@ class SavedSchema(msgspec.Struct):
     """How many labels, and how many times, could not be read before the first that could."""
     closed: set[str] | None = None
     """Features whose envelopes stay closed. If a checkpoint has None, they are found from its columns."""
+    most_entries: int = 0
+    """The room that a record has for entries."""
+    in_years: bool | None = None
+    """Whether times that are plain numbers count years, as the first has shown."""
+    sparse: set[str] = set()
+    """Objects whose names have turned out to be ids. Their further names are entries, and get no column."""
 
 
 class Schema:
     """Gives each field its column and each class its code. Its `categories` give each category its code."""
 
     def __init__(
-        self, settings: Settings, reserved: Iterable[str], saved: SavedSchema, notices: Notices, most_codes: int
+        self,
+        settings: Settings,
+        reserved: Iterable[str],
+        saved: SavedSchema,
+        notices: Notices,
+        most_codes: int,
+        has_entries: bool = False,
     ) -> None:
         """``reserved`` fields are no features. At most ``most_codes`` values of each field get a code."""
         self.saved, self.columns, self.classes = saved, saved.columns, saved.classes
+        self.has_entries = has_entries
+        """Whether the model learns from words, tags and sparse objects."""
         self.values = Values(settings.missing)
-        self._settings, self.notices = settings, notices
+        self.settings, self.notices = settings, notices
         self.categories = Categories(most_codes, settings.categorical, self.values, self.notices)
         self._roles = {*settings.target, settings.key, settings.time, settings.id, settings.weight}
         self._ignored = (*settings.ignore, *reserved)
@@ -80,9 +96,18 @@ class Schema:
     def width(self) -> int:
         return len(self.columns)
 
+    @property
+    def most_entries(self) -> int:
+        return self.saved.most_entries
+
+    def time_pattern(self, cell: object) -> str | None:
+        if self.saved.in_years is None:
+            self.saved.in_years = not (self.saved.has_time or self.settings.time_pattern) and looks_like_year(cell)
+        return self.settings.time_pattern or ("years" if self.saved.in_years else None)
+
     def _take_saved(self, place: int, column: Column) -> None:
         self.places[column.name] = place if self.is_feature(column.name) else -1
-        if is_under(column.name, self._settings.categorical):
+        if is_under(column.name, self.settings.categorical):
             if column.categories is None:
                 raise DriftdError(f"--categorical {column.name}: the saved models take that field as a number")
             column.votes = None
@@ -96,22 +121,36 @@ class Schema:
 
     def spelling(self, field: str | None, text: str) -> str:
         """The one spelling of a category or, if there is no field, of a key."""
-        if text.isascii():
-            return text
-        return self._saved_as.get((field, text := composed(text)), text)
+        if not text.isascii():
+            text = self._saved_as.get((field, text := composed(text)), text)
+        return text if field is None else self.categories.first_spelling(self.columns[self.places[field]], text)
 
     def is_feature(self, name: str) -> bool:
-        if name == self._settings.baseline:
+        if name == self.settings.baseline:
             return True
         if name in self._roles or is_under(name, self._ignored):
             return False
-        if self._settings.features and not is_under(name, self._settings.features):
+        if self.settings.features and not is_under(name, self.settings.features):
             return False
-        return not (name in self.saved.dropped and not is_under(name, self._settings.categorical))
+        return not (name in self.saved.dropped and not is_under(name, self.settings.categorical))
+
+    def is_sparse(self, name: str) -> bool:
+        return bool(self.saved.sparse) and str(name).rpartition(".")[0] in self.saved.sparse and self.is_feature(name)
+
+    def note_names(self, record: Record, name: str) -> None:
+        """An object is sparse once it has had many names, of which a record with one more has only a few."""
+        holder = str(name).rpartition(".")[0]
+        if self.has_entries and holder and holder not in self.saved.sparse and len(self.columns) >= _MANY_NAMES:
+            known = [column.name for column in self.columns if column.name.rpartition(".")[0] == holder]
+            if len(known) >= _MANY_NAMES and 4 * sum(map(record.__contains__, known)) < len(known):
+                self.saved.sparse.add(holder)
+                self.notices.say(
+                    f"the names in {show(holder)} are taken as ids, each with its own effect", logging.INFO
+                )
 
     def may_matter(self, name: str) -> bool:
         """False for a field of a record, not yet flattened, that the options leave out with all that it holds."""
-        settings, name = self._settings, str(name)
+        settings, name = self.settings, str(name)
         named = [*filter(None, self._roles), *settings.joined_parts, settings.baseline or ""]
         if any(is_under(field.casefold(), [name.casefold()]) for field in named):
             return True
@@ -121,7 +160,7 @@ class Schema:
         """Raise ValueError if a value must be a number and is none. With ``admit``, text still has its vote."""
         place = self.places.get(name)
         if place is None:
-            if is_meant_as_number(value) and self.is_feature(name) and not is_under(name, self._settings.categorical):
+            if is_meant_as_number(value) and self.is_feature(name) and not is_under(name, self.settings.categorical):
                 self.values.number(value)
             return
         column = self.columns[place]
@@ -155,7 +194,7 @@ class Schema:
         text = self.values.text(value) or ""
         if column.categories is None or text in column.categories or len(text) > 30 or not FRACTION.fullmatch(text):
             return False
-        return are_measurements(column.categories) and not is_under(column.name, self._settings.categorical)
+        return are_measurements(column.categories) and not is_under(column.name, self.settings.categorical)
 
     def _change_kind(self, old: Column, votes: Votes | None) -> int:
         numeric = old.categories is not None
@@ -186,7 +225,7 @@ class Schema:
             problem = f"more than {MAX_FIELDS} fields"
             self.notices.say(f"{problem}: further ones, such as {show(name)}, are left out", identity=problem)
             return -1
-        chosen, forced = bool(self._settings.features), is_under(name, self._settings.categorical)
+        chosen, forced = bool(self.settings.features), is_under(name, self.settings.categorical)
         if not forced and looks_like_date(value):
             return self._drop(name, f"looks like a timestamp and is left out; to use it, give --time {show(name)}")
         try:
@@ -209,10 +248,10 @@ class Schema:
 
     def default_label(self) -> list[float] | None:
         """``--label-default`` as a batch would hold it."""
-        given = self._settings.label_default
+        given = self.settings.label_default
         if given is None:
             return None
-        if not self._settings.classify:
+        if not self.settings.classify:
             try:
                 return [float(given)]
             except ValueError:

@@ -2,18 +2,21 @@
 
 import math
 import re
-from datetime import UTC, date, datetime, tzinfo
+from datetime import UTC, date, datetime, timedelta, tzinfo
 from typing import Any
 
 from driftd.records.values import as_text, show
 
 _TICKS_A_SECOND = {"epoch-s": 1.0, "epoch-ms": 1e3, "epoch-us": 1e6, "epoch-ns": 1e9}
-_EPOCH_UNITS = (*_TICKS_A_SECOND, "epoch-days", "spreadsheet")
+_EPOCH_UNITS = (*_TICKS_A_SECOND, "epoch-days", "spreadsheet", "years")
+_WEEKDAYS = {"%V": (" %u", " 1"), "%W": (" %w", " 1"), "%U": (" %w", " 0")}
+"""Without a day, strptime would refuse a week, or drop it."""
 _SPREADSHEET_1970 = 25569
 _DATE = re.compile(
     r"\d{4}[-/]\d\d[-/]\d\d([T ]\d.*)?|\d{1,2}([./-])\d{1,2}\2(\d\d|\d{4})( \d.*)?|(19|20)\d\d-(0[1-9]|1[0-2])"
 )
 _MONTH = re.compile(r"\d{4}-\d\d")
+_ZONED_DAY = re.compile(r"\d{4}-\d\d-\d\d(Z|[+-]\d\d:\d\d)")
 _QUARTER = re.compile(r"(\d{4})[- ]?Q([1-4])")
 _LONE_DIGIT = re.compile(r"(?<=[-T ])\d(?=[-:T ]|$)")
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p", " %H.%M.%S", " %H", "T%H:%M:%S")
@@ -46,6 +49,10 @@ def possible_date_format(value: object) -> str | None:
     return "spreadsheet" if re.fullmatch(r"[34]\d{4}(\.\d+)?", text) else None
 
 
+def looks_like_year(value: object) -> bool:
+    return bool(re.fullmatch(r"(1[7-9]|20)\d\d(\.\d+)?", as_text(value)))
+
+
 def looks_like_days(value: object) -> bool:
     """Whether a time may count days since 1970, from 1983 to 2052."""
     return bool(re.fullmatch(r"[5-9]\d{3}|[12]\d{4}", as_text(value)))
@@ -76,9 +83,13 @@ def read_time(value: Any, pattern: str | None, zone: tzinfo | None = None) -> fl
     """Raises ValueError, saying why. A time without an offset is in ``zone``, or else in UTC."""
     if isinstance(value, date):
         moment = value if isinstance(value, datetime) else datetime(value.year, value.month, value.day)
+    elif pattern == "years":
+        moment = _of_year(value)
     elif pattern and pattern not in _EPOCH_UNITS:
         try:
-            moment = datetime.strptime(str(value).strip(), pattern)
+            weeks = (day for week, day in _WEEKDAYS.items() if week in pattern and not re.search("%[aAuw]", pattern))
+            code, first_day = next(weeks, ("", ""))
+            moment = datetime.strptime(str(value).strip() + first_day, pattern + code)
         except (ValueError, re.error):
             raise PatternError(value, pattern) from None
     else:
@@ -87,6 +98,15 @@ def read_time(value: Any, pattern: str | None, zone: tzinfo | None = None) -> fl
         except (TypeError, ValueError, OverflowError):
             moment = _iso(value)
     return (moment if moment.tzinfo else moment.replace(tzinfo=zone or UTC)).timestamp()
+
+
+def _of_year(value: Any) -> datetime:
+    try:
+        year, part = divmod(float(value), 1)
+        start = datetime(int(year), 1, 1)
+        return start + timedelta(seconds=round(part * (start.replace(year=start.year + 1) - start).total_seconds()))
+    except (ValueError, OverflowError):
+        raise ValueError(f"{show(value)} is no year; if the times count seconds, give --time-format epoch-s") from None
 
 
 def _epoch(number: float, unit: str | None) -> float:
@@ -106,6 +126,7 @@ def _epoch(number: float, unit: str | None) -> float:
 
 def _iso(value: object) -> datetime:
     text = str(value).strip().upper().replace("/", "-").replace(" UTC", "Z")
+    text = f"{text[:10]}T00:00{text[10:]}" if _ZONED_DAY.fullmatch(text) else text
     try:
         return datetime.fromisoformat(text)
     except ValueError:

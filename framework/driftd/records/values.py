@@ -1,6 +1,7 @@
 """What one value of a record means: a number, a piece of text, or nothing."""
 
 import math
+import re
 import unicodedata
 from collections.abc import Callable, Iterable
 from datetime import date, datetime, timedelta
@@ -23,10 +24,23 @@ _NESTS = (dict, list, tuple, np.ndarray)
 _BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "nil", "-", "?", "\\n", "<na>", "nat")
 _SPREADSHEET_ERRORS = ("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!")
 _BOOLEANS = {"true": 1.0, "false": 0.0}
+_REPORTED = re.compile(
+    r"(?P<open>\()?(?P<sign>[-+])?(?P<before>[$€£¥₹])?\s?(?P<inner_sign>-)?"
+    r"(?P<digits>[1-9]\d{0,2}(,\d{3})+(\.\d+)?|\d+\.?\d*|\.\d+)\s?(?P<unit>[%kKMB])?\s?[$€£¥₹]?(?P<last_sign>-)?(?P<close>\))?"
+)
+_EXPONENTS = {"%": -2, "k": 3, "K": 3, "M": 6, "B": 9}
 _INFINITIES = tuple(sign + word for sign in ("", "+", "-") for word in ("inf", "infinity", "∞"))
 
 
-def flatten(record: dict[Any, Any], opened: Callable[[str, Any], Any] = lambda path, value: value) -> Record:
+class Tags(tuple[str, ...]):
+    """A list of texts, which is a set of entries rather than a field for each position."""
+
+
+def flatten(
+    record: dict[Any, Any],
+    opened: Callable[[str, Any], Any] = lambda path, value: value,
+    may_be_tags: Callable[[str], bool] = lambda path: False,
+) -> Record:
     """Name nested values by their dotted path; the items of an array by their position.
 
     ``opened`` may first take a value out of an object with one member, or out of text that begins with a brace.
@@ -43,9 +57,11 @@ def flatten(record: dict[Any, Any], opened: Callable[[str, Any], Any] = lambda p
             if kind in NEVER_WRAPPED or (kind is str and value[:1] != "{"):
                 flat[f"{prefix}{name}"] = value
                 continue
-            if kind is str or (kind is dict and len(value) == 1):
+            if kind is str or (kind is dict and len(value) <= 2):
                 value = opened(f"{prefix}{name}", value)
-            if isinstance(value, _NESTS):
+            if _are_texts(value) and may_be_tags(f"{prefix}{name}"):
+                flat[f"{prefix}{name}"] = Tags(value)
+            elif isinstance(value, _NESTS):
                 walk(value, f"{prefix}{name}.", depth + 1)
             else:
                 flat[f"{prefix}{name}"] = value
@@ -54,6 +70,10 @@ def flatten(record: dict[Any, Any], opened: Callable[[str, Any], Any] = lambda p
 
     walk(record, "", 1)
     return flat
+
+
+def _are_texts(value: Any) -> bool:
+    return isinstance(value, list | tuple | np.ndarray) and len(value) > 0 and all(isinstance(v, str) for v in value)
 
 
 def is_under(name: str, paths: Iterable[str]) -> bool:
@@ -120,9 +140,9 @@ class Values:
                 return math.nan
             if isinstance(value, timedelta):
                 return value.total_seconds()
-            if (word := as_text(value).casefold()) not in _BOOLEANS:
+            text = as_text(value)
+            if math.isnan(number := _BOOLEANS.get(text.casefold(), math.nan)) and math.isnan(number := _reported(text)):
                 raise ValueError(f"{show(value)} is not a number") from None
-            number = _BOOLEANS[word]
         if number in self.sentinels:
             return math.nan
         if abs(number) > LARGEST:
@@ -130,6 +150,18 @@ class Values:
                 return math.nan
             raise ValueError(f"{show(value)} is beyond ±{LARGEST:g}")
         return number
+
+
+def _reported(text: str) -> float:
+    """A number as a report writes it, such as 12%, $1,200, (35), 35- or 1.2K; otherwise NaN."""
+    found = len(text) < 40 and _REPORTED.fullmatch(text.replace("−", "-"))
+    if not found or bool(found["open"]) != bool(found["close"]):
+        return math.nan
+    digits = found["digits"]
+    if "," in digits and "." not in digits and digits.count(",") == 1 and found["before"] not in ("$", "£"):
+        return math.nan  # the comma may be a decimal mark
+    is_negative = found["open"] or "-" in (found["sign"], found["inner_sign"], found["last_sign"])
+    return float(f"{'-' * bool(is_negative)}{digits.replace(',', '')}e{_EXPONENTS.get(found['unit'], 0)}")
 
 
 def _is_number(text: str) -> bool:

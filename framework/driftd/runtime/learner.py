@@ -20,6 +20,7 @@ from driftd.pipeline.partition import FILE, Partition
 from driftd.pipeline.preview import Previewer
 from driftd.records.calendars import own_offset, zone_offset
 from driftd.records.joining import joined_key
+from driftd.records.sparse import entries_of
 from driftd.records.values import as_text, composed
 from driftd.runtime import matrices
 from driftd.runtime.loading import Frozen, Partitions
@@ -107,7 +108,7 @@ class Learner:
         partition, fields = self._partitions.route(_fields(x))
         partition.explain(True)
         try:
-            return next(explanations(partition, self._peek(partition, fields)))
+            return next(explanations(partition, self._peek(partition, fields), [partition.reader.flat(fields)]))
         finally:
             partition.explain(bool(self._settings.explain))
 
@@ -131,12 +132,12 @@ class Learner:
             return
         reader = partition.reader
         row = reader.row(record := reader.flat(fields) | self._labels(y))
-        if not self._config.is_plain:
+        if not self._config.is_plain or (partition.schema.has_entries and entries_of(record, partition.schema)):
             batch = reader.batch_of([row], [record])
             batch.ids = None  # those of a snapshot's stream mean nothing here: the label is at hand
             partition.process(batch)
             return
-        kind = PREDICT if math.isnan(sum(row.label)) else PREDICT | LEARN
+        kind = PREDICT if all(map(math.isnan, row.label)) else PREDICT | LEARN
         partition.main.engine.run_one(kind, row.key, row.values, self._local(record, row.time), row.label)
 
     def _labels(self, y: Any) -> dict[str, Any]:
@@ -167,8 +168,8 @@ class Learner:
         """Predict each row of the numeric matrix ``x``, then learn its label. Returns the predictions.
 
         NaN is a missing value, as are infinity and what ``missing`` names. It is also the prediction before
-        the first label (None for classes). ``times`` in seconds and ``keys`` go with the options ``time``
-        and ``key``. The columns are called ``names``, or x0, x1 and so on.
+        the first label (None for classes). ``times``, as dates or in seconds, and ``keys`` go with the options ``time``
+        and ``key``. The columns are called ``names``, what a frame calls them, or x0, x1 and so on.
         """
         given = matrices.Matrices.checked(self._partitions.first, x, y, times, keys, names)
         return matrices.predict_learn(self._partitions, given)
@@ -184,7 +185,7 @@ class Learner:
         """The stages' values for a record, each in its first row."""
         if self._is_plain and (outputs := self._run_plain(partition, fields, None, PEEK)):
             return outputs
-        if self._config.has_due_labels or self._config.expiry < math.inf:
+        if self._config.has_due_labels or self._config.expiry < math.inf or partition.schema.most_entries:
             previewer = self._previewers[partition.number]
             return previewer.predict(previewer.read([fields])).values
         reader, engine = partition.reader, partition.main.engine

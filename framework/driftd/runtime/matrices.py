@@ -12,8 +12,10 @@ from driftd.errors import BadRecordError, UsageError
 from driftd.pipeline.partition import Partition
 from driftd.records.batch import Batch
 from driftd.records.schema import Schema
+from driftd.records.times import read_time
 from driftd.records.values import LARGEST, as_text, composed
 from driftd.runtime.loading import Partitions
+from driftd.settings import Settings
 
 _BATCH = 16384
 _Rows = slice | NDArray[np.intp]
@@ -38,6 +40,11 @@ class Matrices(NamedTuple):
         names: Sequence[str] | None,
     ) -> "Matrices":
         settings, schema = partition.config.settings, partition.schema
+        if names is None and hasattr(x, "columns"):
+            names = list(map(str, getattr(x, "column_names", x.columns)))
+        if times is not None and np.asarray(times).dtype.kind in "MOU":
+            times = _seconds(np.asarray(times), settings)
+        keys = keys if keys is None or isinstance(keys, list) else np.asarray(keys)  # type: ignore[assignment]
         matrix = _numbers(schema, x, "x")
         if matrix.ndim != 2 or (names is not None and len(names) != matrix.shape[1]):
             raise BadRecordError("x must be a matrix with one row for each record and one column for each name")
@@ -141,6 +148,14 @@ def _numbers(schema: Schema, given: ArrayLike, name: str) -> Array:
         if len(places := np.argwhere(np.abs(array) > LARGEST)):
             raise BadRecordError(f"{name}{places[0].tolist()} is beyond ±{LARGEST:g}")
     return array
+
+
+def _seconds(times: NDArray[Any], settings: Settings) -> list[float]:
+    cells = times.astype("datetime64[us]").tolist() if times.dtype.kind == "M" else times.tolist()
+    try:
+        return [math.nan if cell is None else read_time(cell, settings.time_pattern, settings.zone) for cell in cells]
+    except ValueError as error:
+        raise BadRecordError(f"times: {error}") from None
 
 
 def _taken(array: Array, rows: _Rows) -> Array:

@@ -5,6 +5,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -171,8 +172,10 @@ class Worker:
         for row, drift in partition.feature_drift.found:
             self._alarms.log(f"{told(drift)}, at {given.where(batch.accepted[row])}")
             self._registry.announce("on_feature_drift", partition=public, drift=dict(drift))
-        results = results._replace(alerts=[*results.alerts, *drift_alerts(partition, batch, results, read)])
-        self.announce_alerts(number, results.alerts)
+        results = results._replace(
+            alerts=sorted([*results.alerts, *drift_alerts(partition, batch, results, read)], key=itemgetter(0))
+        )
+        self.announce_alerts(number, [alert for _, alert in results.alerts])
         if self._in_run["records"] >= (100 * _BLOCK if self._settings.id else _BLOCK):
             self.check_labels()
         return batch, results
@@ -219,6 +222,8 @@ class Worker:
     def check_ending(self, keeps_rejected: bool = False) -> None:
         """At the end of the input, however short, stop if most of its records or of its labels were lost."""
         self.check_labels()
+        for held in self.owned.values():
+            held.partition.slips.check()
         if not keeps_rejected:
             self._check_rejections(self._in_run, _MOST_OF_A_RUN)
         labels = sum((held.labels_since_restore() for held in self.owned.values()), Counter[str]())

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
 
 from driftd import DriftdError
 
@@ -13,15 +14,34 @@ _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
 _THOUSANDS = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+") for mark in ".,"}
 
 
+_DRESSED = re.compile(r"(\s*\(?[-+]?[$€£¥₹]?\s?-?)(\d[\d.,]*)(\s?[%kKMB]?\s?[$€£¥₹]?-?\)?\s*)")
+"""A number with what reports put around it, which driftd reads once the digits are plain."""
+
+
+def _digits(cell: str) -> str:
+    return found[2] if (found := _DRESSED.fullmatch(cell)) else cell
+
+
+def _within(clean: Callable[[str], str], cell: str) -> str:
+    return found[1] + clean(found[2]) + found[3] if (found := _DRESSED.fullmatch(cell)) else clean(cell)
+
+
 def is_number(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(_from_decimal_comma(_ungrouped(cell)).strip()))
+    return bool(_NUMBER.fullmatch(_from_decimal_comma(_ungrouped(_digits(cell))).strip()))
 
 
 def cleaner(cells: list[str], decimal: str) -> Callable[[str], str] | None:
     """What turns a file's numbers into plain ones, judged by some of its cells. None if they are plain."""
+    cells = [
+        _digits(cell)
+        for cell in cells
+        if "$" not in cell or "," not in cell or "." in cell or not _GROUPED.search(cell)
+    ]
     if decimal == "comma" or (decimal == "auto" and _has_decimal_comma(list(map(_unspaced, cells)))):
-        return _from_decimal_comma
-    return None if decimal == "auto" and all(_ungrouped(cell) == cell for cell in cells) else _ungrouped
+        return partial(_within, _from_decimal_comma)
+    return (
+        None if decimal == "auto" and all(_ungrouped(cell) == cell for cell in cells) else partial(_within, _ungrouped)
+    )
 
 
 def _has_decimal_comma(cells: list[str]) -> bool:

@@ -20,7 +20,7 @@ _decode = msgspec.json.Decoder(dict).decode
 
 
 class Json(Format):
-    """One JSON object for each message, or for each line of a file, in UTF-8."""
+    """One JSON object for each message, or for each line of a file, in UTF-8. A file may also be one array."""
 
     name = "json"
     suffixes = (".jsonl", ".ndjson", ".json")
@@ -35,6 +35,9 @@ class Json(Format):
         while (block := file.read1(_BLOCK)) or rest:  # type: ignore[attr-defined]
             if first == 1 and not rest:
                 block = _checked_start(block)
+                if b"".join(block[:1000].split()).startswith((b"[{", b"[]")):
+                    yield from _items(block + file.read())
+                    return
             text = rest + block
             # A final \r may be half of a line end, so it waits for the next block.
             cut = (text.rfind(b"\n") + 1 or text.rfind(b"\r", 0, -1) + 1) if block else len(text)
@@ -60,13 +63,27 @@ class Json(Format):
             yield numbers, _objects(lines)
 
 
+def _items(document: bytes) -> Iterator[tuple[Sequence[int], Records]]:
+    """Those of a file that is one array. Their numbers stand for lines."""
+    try:
+        items = json.loads(document)
+    except (ValueError, RecursionError) as error:
+        raise DriftdError(f"it begins like one JSON array, but is not: {error}") from None
+    for start in range(0, len(items), 4096):
+        part = items[start : start + 4096]
+        yield (
+            range(start + 1, start + len(part) + 1),
+            [i if isinstance(i, dict) else BadRecordError("it is no object") for i in part],
+        )
+
+
 def _checked_start(block: bytes) -> bytes:
     """A file's first block without its byte order mark. Raises `DriftdError` for UTF-16 or a single document."""
     if block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise DriftdError("it is in UTF-16; save it as UTF-8")
     block = block.removeprefix(codecs.BOM_UTF8)
-    if b"".join(block[:100].split()).startswith(b"[{") or block.split(b"\n", 1)[0].strip() == b"{":
-        raise DriftdError("it is one JSON document; driftd reads one object a line, as `jq -c '.[]'` writes them")
+    if block.split(b"\n", 1)[0].strip() == b"{":
+        raise DriftdError("it is one JSON object; driftd reads an array of them, or one a line, as `jq -c` writes them")
     return block
 
 

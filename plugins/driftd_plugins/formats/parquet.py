@@ -20,9 +20,14 @@ class Parquet(Format):
             raise DriftdError("Parquet needs pyarrow: install driftd with its `parquet` extra") from None
         first = 1
         try:
-            table = pyarrow.parquet.ParquetFile(file, pre_buffer=False)
-            schema = pyarrow.schema(map(_in_microseconds, table.schema_arrow))
+            table = pyarrow.parquet.ParquetFile(file, pre_buffer=False, coerce_int96_timestamp_unit="us")
+            # pandas saves an index that has no name. Unless it holds times, it only numbers the rows.
+            fields = [
+                f for f in table.schema_arrow if not f.name.startswith("__index_level_") or "timestamp" in str(f.type)
+            ]
+            schema = pyarrow.schema(map(_in_microseconds, fields))
             for batch in table.iter_batches(_rows_at_once(table.metadata)):
+                batch = batch.select(schema.names) if len(fields) < batch.num_columns else batch
                 if schema != batch.schema:
                     batch = batch.cast(schema, safe=False)
                 yield range(first, first + len(batch)), batch.to_pylist(maps_as_pydicts=_maps(schema))

@@ -43,6 +43,7 @@ class ProtobufReader:
             message = message.nested_types[index]
         for target in self._targets:
             _check_target(message, target)
+            _check_target(message, f"after.{target}")  # as Debezium has it
         return message_factory.GetMessageClass(message)
 
     def _add_schema(self, pool: Any, name: str, schema: Any) -> Any:
@@ -81,7 +82,8 @@ def _check_target(message: Any, target: str) -> None:
     elif not rest and not field.has_presence:
         raise DriftdError(
             f"the Protobuf field {field.full_name} cannot be a target: left unset, it reads as its default, such as 0, "
-            "and that would be learned. Declare it `optional` in the producer's schema"
+            "and that would be learned. Declare it `optional` in the producer's schema; "
+            "Kafka Connect does so with value.converter.optional.for.nullables=true"
         )
 
 

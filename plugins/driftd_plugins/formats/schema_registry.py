@@ -39,6 +39,8 @@ class Client:
         return {}
 
     def get_schema(self, number: int, subject: str | None = None, fmt: str | None = None) -> Any:
+        if number < 0:
+            raise BadRecordError(f"its schema id {number % 2**32} is too large to be one")
         return self._schema(f"id {number}", lambda: self._live.get_schema(number, self._subject, fmt))
 
     def get_schema_by_guid(self, guid: str, fmt: str | None = None) -> Any:
@@ -91,6 +93,8 @@ class Decoder:
             self._read = ProtobufReader(client, targets).read
 
     def decode(self, value: bytes, headers: Any) -> dict[str, Any] | BadRecordError:
+        if self._kind == "avro" and any(name == "__value_schema_id" for name, _ in headers or ()):
+            value = value.ljust(6, b"\0")  # the deserializer wants room for a prefix, and ignores what is left over
         try:
             record = self._read(value, SerializationContext("", MessageField.VALUE, headers))
         except BadRecordError as error:

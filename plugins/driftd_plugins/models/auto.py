@@ -6,17 +6,21 @@ from driftd import FeatureMap, Model, Predictor, Request
 from driftd_plugins.feature_maps.calendar import Calendar
 from driftd_plugins.feature_maps.categories import Categories
 from driftd_plugins.feature_maps.changes import Changes
+from driftd_plugins.feature_maps.curve import Curve
 from driftd_plugins.feature_maps.cycle import Cycle
+from driftd_plugins.feature_maps.entities import Entities
 from driftd_plugins.feature_maps.found_cycles import FoundCycles
 from driftd_plugins.feature_maps.lags import Lags
 from driftd_plugins.feature_maps.tracks import Tracks
 from driftd_plugins.forecasters.pretrained import Pretrained
 from driftd_plugins.models.light import DAY, WEEK, YEAR, light
+from driftd_plugins.predictors.boosted import Boosted
 from driftd_plugins.predictors.lightgbm import LightGbm
 from driftd_plugins.predictors.naive import Naive
 from driftd_plugins.predictors.neighbours import Neighbours
 from driftd_plugins.predictors.net import Net
 from driftd_plugins.predictors.ridge import Ridge
+from driftd_plugins.predictors.sparse import Sparse
 from driftd_plugins.weighters.settling_share import SettlingShare
 
 _CATEGORIES = 16
@@ -72,7 +76,8 @@ def _feature_maps(request: Request) -> tuple[FeatureMap, ...]:
     maps += [Cycle(period=period) for period in request.periods]
     if _finds_cycles(request):
         maps.append(FoundCycles())
-    return (*maps, Changes())
+    curve = () if request.classes else (Curve(calendar=request.timed),)
+    return (*maps, Changes(), Entities(timed=request.timed), *curve)
 
 
 def _is_months(period: float) -> bool:
@@ -92,7 +97,7 @@ def _for_numbers(request: Request) -> tuple[Predictor, ...]:
         predictors.append(Naive(inputs="found-cycles/usual*short"))
     if request.baseline:
         predictors.append(Naive(inputs="tracks/*"))
-    return tuple(predictors)
+    return (*predictors, Ridge(inputs="curve/*"), Boosted(), Sparse())
 
 
 def _for_classes(request: Request) -> tuple[Predictor, ...]:
@@ -102,6 +107,7 @@ def _for_classes(request: Request) -> tuple[Predictor, ...]:
         Ridge(anchor="center", inputs="scaled/* categories/slow* calendar/day*", penalty=50.0, memory=1e5),
         Net(anchor="center", inputs="scaled/* categories/* calendar/day*"),
     )
+    trees = Boosted(anchor="center", inputs="* -calendar/year*", rate=0.15)
     neighbours = (Neighbours(memory=memory) for memory in (50, 300, 2048, 16384))
     mending = (Ridge(inputs="lags/guess* tracks/*", memory=4000.0),) if request.baseline else ()
-    return (*correcting, *free, *neighbours, *mending)
+    return (*correcting, *free, *neighbours, *mending, trees, Sparse())

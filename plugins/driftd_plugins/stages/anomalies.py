@@ -22,10 +22,12 @@ from driftd import (
 from driftd_plugins.stages._shared import NEWS
 
 _USUAL_RATE = 1 / 5000
-_YOUNG, _GROWN = 40.0, 400.0
+_YOUNG, _GROWN = 40.0, 750.0
 """Nearly all is new to a young key, so its scores count for nothing at first, and then for more and more."""
 _CALM = 30
 """An event is over after so many ordinary labels in a row."""
+_WORSE = 3.0
+"""Within an event, a score so many times its highest is a new one."""
 _STEP, _ALLOWANCE = 0.1, 10
 """Each flag raises the threshold's logarithm by so much, once so many more have come than the rate allows."""
 
@@ -33,6 +35,7 @@ _STEP, _ALLOWANCE = 0.1, 10
 class AnomalyValues(Operation):
     prediction = Reads("targets")
     pace = Reads()
+    lacking = Reads("targets")
     expected = Value("targets", kept=True)
     anomaly_score = Value()
     anomaly_flag = Value(fill=0.0)
@@ -60,6 +63,7 @@ class Anomalies(Stage):
     labels = Scalar()
     calm_due = Scalar()
     """While an event lasts: how many more ordinary labels end it."""
+    peak = Scalar()
     excess = Scalar(scope="partition")
     """By how many the flags have outrun the rate."""
 
@@ -91,7 +95,7 @@ class Anomalies(Stage):
             return
         score = operation.anomaly_score = self.score(operation)
         is_strange = score >= self.threshold()
-        operation.anomaly_flag = is_strange and not self.calm_due
+        operation.anomaly_flag = is_strange and (not self.calm_due or score > _WORSE * self.peak)
         if operation.peeks():
             return
         self.learn(operation)
@@ -99,6 +103,7 @@ class Anomalies(Stage):
         least = -1000.0 if self.rate > _USUAL_RATE else 0.0
         self.excess = max(self.excess + operation.anomaly_flag - self.rate, least)
         operation.anomaly_over = self.calm_due == 1 and not is_strange
+        self.peak = max(self.peak, score) if self.calm_due else score
         self.calm_due = _CALM if is_strange else max(self.calm_due - 1, 0.0)
 
     @kernel
@@ -117,7 +122,7 @@ class Anomalies(Stage):
         for t in range(len(self.watched)):
             sample, detectors = self.sample(operation, t), self.watched[t].detectors
             size = 0.02 * math.asinh(abs(sample.label - sample.expected) / sample.scale) if sample.scale else 0.0
-            for d in range(len(detectors)):
+            for d in range(0 if operation.lacking[t] else len(detectors)):
                 score = max(detectors[d].score(sample), size if d == 0 else 0.0)
                 if best < score < math.inf:
                     best, operation.anomaly_target, operation.anomaly_detector = score, t, d
@@ -127,7 +132,7 @@ class Anomalies(Stage):
     def learn(self, operation: AnomalyValues) -> None:
         for t in range(len(self.watched)):
             sample, target = self.sample(operation, t), self.watched[t]
-            for d in range(len(target.detectors)):
+            for d in range(0 if operation.lacking[t] else len(target.detectors)):
                 target.detectors[d].learn(sample)
             error = min(abs(sample.label - sample.expected), 10 * sample.scale or math.inf)
             target.scale += (error - target.scale) / min(self.labels / 4 + 1, 256.0)

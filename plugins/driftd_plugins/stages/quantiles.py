@@ -45,6 +45,7 @@ class QuantileValues(Operation):
     group = Reads()
     delay = Reads()
     persistent = Reads("targets")
+    lacking = Reads("targets")
     inputs = Value("all inputs", fill=0.0)
 
     prediction = Value("targets", kept=True)
@@ -56,6 +57,7 @@ class QuantileValues(Operation):
     middle = Value("targets", kept=True)
     """The prediction as it came to this stage."""
     scale = Value("targets", fill=0.0, kept=True)
+    unit = Value("targets", fill=0.0, kept=True)
     kind = Value("targets", fill=0.0, kept=True)
     own_inputs = Value("targets", _OWN, fill=0.0, kept=True)
 
@@ -106,7 +108,8 @@ class Quantiles(Stage):
             if operation.predicts():
                 self.measure(operation, o, errors)
                 self.answer(operation, o, errors)
-            if operation.learns() and not operation.is_muted() and not math.isnan(operation.middle[o]):
+            is_known = not operation.lacking[o] and not math.isnan(operation.middle[o])
+            if operation.learns() and not operation.is_muted() and is_known:
                 self.learn(operation, o, errors)
         self.labels += operation.learns()
 
@@ -121,6 +124,11 @@ class Quantiles(Stage):
         return x
 
     @kernel
+    def scale_of(self, operation: QuantileValues, o: int, x: Array) -> float:
+        exponent = 0.5 * operation.own_inputs[o, 1] + dot(x, self.weights[o, : len(x)])
+        return float(operation.unit[o] * math.exp(min(max(exponent, -5.0), 4.0)))
+
+    @kernel
     def measure(self, operation: QuantileValues, o: int, errors: Array) -> None:
         """Find the record's scale and its kind."""
         middle, own, unit = operation.prediction[o], operation.own_inputs[o], errors[_SLOW]
@@ -132,9 +140,8 @@ class Quantiles(Stage):
         own[2], own[3] = math.log(errors[_LATEST] / unit + 0.2), math.log(step + 0.3) if step < 1e6 else 0.0
         own[4] = min(math.log((max(middle, 0.0) / self.level[o] + 0.05) / 1.05), 3.0) if has_floor else 0.0
         own[5] = 2 / errors[_ERRORS]
-        x = self.read_inputs(operation, o)
-        exponent = 0.5 * own[1] + dot(x, self.weights[o, : len(x)])
-        operation.scale[o] = scale = unit * math.exp(min(max(exponent, -5.0), 4.0))
+        operation.unit[o] = unit
+        operation.scale[o] = scale = self.scale_of(operation, o, self.read_inputs(operation, o))
         kind = min(int(math.log2(min(max(8 * middle / scale, 1.0), 1e6))), _FAR_FROM_ZERO)
         operation.kind[o] = _YOUNG if errors[_ERRORS] < _FEW else kind if has_floor else _FAR_FROM_ZERO
 
@@ -173,7 +180,7 @@ class Quantiles(Stage):
                 errors[_BIAS] += (share * (z - standard[GRID]) - errors[_BIAS]) / min(
                     errors[_ERRORS] - _SETTLED, 1000.0
                 )
-            self.fit_scale(operation, o, min(abs(z), 6.0) - 1)
+            self.fit_scale(operation, o, abs(error))
             if errors[_ERRORS] >= _FEW:
                 inside = (z - standard[MEDIAN]) / math.exp(errors[_WIDENING]) + standard[MEDIAN]
                 miss = int(not standard[1] - 1e-9 <= inside <= standard[GRID - 2] + 1e-9)
@@ -190,9 +197,13 @@ class Quantiles(Stage):
         self.lowest[o] = min(self.lowest[o], label)
 
     @kernel
-    def fit_scale(self, operation: QuantileValues, o: int, slope: float) -> None:
-        """A step down the likelihood of a Laplace distribution."""
+    def fit_scale(self, operation: QuantileValues, o: int, size: float) -> None:
+        """A step down the likelihood of a Laplace distribution.
+
+        It starts from the scale that today's weights give. That of the prediction would overshoot when labels are late.
+        """
         x = self.read_inputs(operation, o)
+        slope = min(size / self.scale_of(operation, o, x), 6.0) - 1
         self.steps += 1
         energy, eagerness = dot(x, x), 1 + 4 / (1 + self.steps / 1000)
         self.energy[o] += (energy - self.energy[o]) / min(self.steps, 1000.0)

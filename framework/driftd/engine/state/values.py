@@ -11,7 +11,7 @@ from driftd.engine.state.migration import Axes, copy_into
 from driftd.errors import UsageError
 from driftd.jit.frames import Place, PlacedFrame
 
-_BATCH_DIMENSIONS = {"targets", "classes", "columns", "explained", "horizons", "levels", "answer"}
+_BATCH_DIMENSIONS = {"targets", "classes", "columns", "explained", "explained entries", "horizons", "levels", "answer"}
 """These keep their sizes while a batch runs."""
 _CHUNK_CELLS, _FEWEST_ROWS = 1 << 16, 16
 """A pass takes only as many operations as make so many cells, so that the next finds them in the processor's cache."""

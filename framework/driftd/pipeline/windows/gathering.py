@@ -25,7 +25,7 @@ LABEL, PARTIAL = "@label", "@partial"
 _MOST_SILENT, _MOST_ZEROS = 1000, 10_000_000
 """A silent key gives at most so many empty windows in a row, and all keys together at most so many."""
 _MOST_OPEN = 10_000
-_MANY_LATE, _LATE_SHARE = 20, 0.01
+_MANY_LATE, _LATE_SHARE = 20, 0.005
 _NONE = -(2**62)
 
 

@@ -46,6 +46,7 @@ class ForecastValues(Operation):
     due = Reads("horizons")
     ahead = Reads("targets", "horizons")
     typical_now = Reads("targets")
+    lacking = Reads("targets")
     offset = Value(fill=0.0)
     due_offset = Value("horizons", fill=0.0)
     """How far the local clock is ahead of UTC at the record's time, and at the horizons'."""
@@ -196,7 +197,7 @@ class Forecasts(Stage):
             rhythm = self.lines[t].rhythm
             if rhythm.changed and rhythm.chosen[1, 0] + rhythm.chosen[1, 1] <= self.phases:
                 self.start_over(self.lines[t])
-            if operation.learns() and operation.verdict == NEWS:
+            if operation.learns() and operation.verdict == NEWS and not operation.lacking[t]:
                 self.settle(operation, t)
                 self.learn(operation, t)
         if operation.peeks():

@@ -95,6 +95,8 @@ def explain(stack: Stack, operation: StackValues) -> None:
     A baseline takes the place of all that the tracks said. A new key starts from what is typical of the partition.
     """
     explained = operation.explained
+    for e in range(len(operation.entry_shares)):
+        operation.entry_shares[e] *= stack.weights[int(operation.entries_expert)]
     for o in range(len(stack.label)):
         output, place = stack.class_code[o] if stack.classify else o, 0
         if stack.classify and output != operation.prediction[0]:

@@ -53,6 +53,7 @@ class Member(Frame):
     predictor = Given.part(Predictor)
     places = Given.ints("features")
     inputs = Scratch("features")
+    reads_entries = Given.number(bool)
     in_python = Given.number(bool)
     """True if it has a pass of its own."""
 
@@ -124,6 +125,7 @@ class StackValues(Operation):
     fields_then = Value(kept=True)
     outputs_then = Value(fill=0.0, kept=True)
     has_baseline = Value(fill=0.0, kept=True)
+    entries = Value("entries", 2, fill=0.0, kept=True)
     units = Value(UNITS, "all outputs", fill=0.0, kept=True)
     values = Value("all fields", kept=True)
     inputs = Value("all inputs", fill=0.0, kept=True)
@@ -134,6 +136,9 @@ class StackValues(Operation):
     shares = Value("explained", "columns", fill=0.0)
     added = Value("explained", fill=0.0)
     """How far the final mix has gone from the guess with which it began."""
+    entry_shares = Value("explained entries", fill=0.0)
+    entries_expert = Value(fill=0.0)
+    """The part of that which is due to each entry, and the expert that has said so."""
 
 
 class Stack(Stage):

@@ -174,6 +174,10 @@ def consult(stack: Stack, member: Member, expert: int, operation: StackValues) -
     measured, inputs, outputs = operation.units, operation.inputs, len(stack.label)
     for j in range(len(member.places)):
         member.inputs[j] = inputs[member.places[j]]
+    entries = operation.entries[: count_of(operation.entries) if member.reads_entries else 0]
+    if member.reads_entries and not len(entries):
+        return
+    operation.entries_expert = expert if member.reads_entries else operation.entries_expert
     resting = is_resting(stack.pool.rest, expert, operation.labels_then)
     query = Query(
         member.inputs,
@@ -187,6 +191,8 @@ def consult(stack: Stack, member: Member, expert: int, operation: StackValues) -
         operation.ready > 0,
         stack.has_tracks,
         resting,
+        entries,
+        operation.entry_shares[: len(entries)],
     )
     said = operation.experts[expert, :outputs]
     predictor: Any = member.predictor
@@ -194,6 +200,14 @@ def consult(stack: Stack, member: Member, expert: int, operation: StackValues) -
         said[0] = math.nan
     for _ in range(int(operation.lessons)):
         stack.pool.faults[expert] += predictor.learn(query, stack.label)
+
+
+@kernel
+def count_of(entries: Array) -> int:
+    count = 0
+    while count < len(entries) and entries[count, 1]:
+        count += 1
+    return count
 
 
 @kernel

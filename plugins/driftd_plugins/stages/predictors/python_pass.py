@@ -57,6 +57,8 @@ def _queries(stack: f.Stack, operations: Operations, places: np.ndarray, expert:
         (operations["ready"] > 0).tolist(),
         [bool(stack.has_tracks)] * count,
         resting.tolist(),
+        (own[own[:, 1] != 0] if len(own) else own for own in operations["entries"]),
+        [np.zeros(0)] * count,
     )
     asked = (operations["asked"] > 0) & ~resting & (outputs > 0)
     return Queries(list(each), inputs, asked.tolist(), operations["lessons"].astype(int).tolist(), labels)

@@ -109,7 +109,7 @@ class PredictorStage(Stack):
             errors=[layout.place(f"errors {group}", Errors()) for group in range(lead_groups(setup))],
             ensembles=ensembles(lead_groups(setup), shared=False),
             sources=self._place_sources(layout, shape, places),
-            members=self._place_members(layout, shape, places),
+            members=self._place_members(layout, shape, places, vocabulary.most_entries > 0),
             in_python=[place for place, part in enumerate(setup.predictors) if not layout.is_compiled(part.plugin)],
             classify=setup.classify,
             has_tracks=bool(setup.tracks),
@@ -137,22 +137,26 @@ class PredictorStage(Stack):
         return placed
 
     def _place_sources(self, layout: Layout, shape: Schema, places: Mapping[str, int]) -> list[Placed]:
-        sources = []
+        sources, categorical = [], sum(kind for _, kind in shape.fields)
         for part, names in zip(self.setup.feature_maps, shape.made(self.setup), strict=True):
             sources.append(layout.place("source", Source(), features=len(names)))
-            feature_map = layout.place("feature map", part.plugin, owners=[part.number])
+            feature_map = layout.place("feature map", part.plugin, owners=[part.number], categorical_fields=categorical)
             sources[-1].give(map=feature_map, places=[places[name] for name in names])
         return sources
 
-    def _place_members(self, layout: Layout, shape: Schema, places: Mapping[str, int]) -> list[Placed]:
+    def _place_members(
+        self, layout: Layout, shape: Schema, places: Mapping[str, int], has_entries: bool
+    ) -> list[Placed]:
         members = []
         for part in self.setup.predictors:
             names = shape.taken[part.id]
             members.append(layout.place("member", Member(), features=len(names)))
-            predictor = layout.place("predictor", part.plugin, owners=[part.number], features=len(names))
+            predictor = layout.place(
+                "predictor", part.plugin, owners=[part.number], features=len(names), has_entries=has_entries
+            )
             predictor.frame.input_names = names
             members[-1].give(predictor=predictor, places=[places[name] for name in names])
-            members[-1].give(in_python=not layout.is_compiled(part.plugin))
+            members[-1].give(in_python=not layout.is_compiled(part.plugin), reads_entries=part.plugin.reads_entries)
         return members
 
     def describe(self) -> Mapping[str, Any]:

@@ -85,6 +85,11 @@ def answer(key: Key, operation: TrackValues, values: Array, span: Span) -> None:
         predict(key, operation)
     if not operation.has_label():
         return
+    for target in range(len(operation.label) if len(operation.label) > 1 else 0):
+        if math.isnan(operation.label[target]):
+            said = operation.prediction[target]
+            operation.lacking[target], key.labels.y[target] = 1.0, 0.0 if math.isnan(said) else said
+            operation.label[target] = key.labels.y[target]
     if key.timed and not operation.peeks():
         place_in_time(key, operation, values)
     if key.classify and operation.known_then:
@@ -160,4 +165,4 @@ def learn(key: Key, operation: TrackValues, values: Array, usual: bool, span: Sp
     tracks.observe(key, span)
     key.clock.advance(span.end)
     for target in range(len(key.labels.last)):
-        key.labels.last[target] = operation.label[target]
+        key.labels.last[target] = key.labels.last[target] if operation.lacking[target] else operation.label[target]

@@ -36,6 +36,8 @@ class TrackValues(Operation):
     """The times that are forecast. Without ``--time`` they come as distances, and this stage makes them times."""
     ahead = Value("targets", "horizons")
     typical_now = Value("targets")
+    lacking = Value("targets", fill=0.0)
+    """1 for a target that a label lacks, though it has others. Its prediction stands in for it."""
     given_weight = Value()
     """The record's weight, before it is made relative to those of its key."""
 

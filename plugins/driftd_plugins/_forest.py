@@ -1,0 +1,282 @@
+"""Gradient-boosted trees with bounded state, which are grown again and again, one tree every few labels.
+
+There are two forests. One answers while the other grows, and they change places when that is complete.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from driftd import Array, Plugin, Scalar, Scratch, State, kernel
+from driftd_plugins._checks import require
+from driftd_plugins._layers import F, next_seed
+
+_DEPTH, _LEAVES = 5, 32
+_BINS, _COLUMNS, _ROWS = 32, 24, 2048
+"""A tree looks at so many of the inputs, in a sample of about so many rows."""
+MOST_OUTPUTS = 8
+_FIRST_LABELS, _GROWTH = 256, 0.4
+"""The forest is first grown after so many labels, and again whenever they have grown by this share."""
+_FEWEST_ROWS, _PENALTY = 12.0, 2.0
+_FEATURE, _THRESHOLD = range(2)
+_EXTRA = 3
+"""There is room for so many inputs beyond the dimension "features"."""
+_LARGEST = 1e30
+
+
+def _width(_: object, shape: Any) -> int:
+    return int(shape.features + _EXTRA)
+
+
+def _outputs(_: object, shape: Any) -> int:
+    return int(min(shape.outputs, MOST_OUTPUTS))
+
+
+def _sums(_: object, shape: Any) -> int:
+    """A count, then the slope and the curvature of each output's loss."""
+    return 1 + 2 * _outputs(_, shape)
+
+
+class Forest(Plugin):
+    """The loss is Huber's or, for classes, the log loss. An input that is missing goes to the left."""
+
+    trees: int = 60
+    rate: float = 0.2
+    memory: int = 16384
+
+    nodes = State(2, "trees", _LEAVES, 2, scope="partition", dtype=F)
+    """Node 1 is the root, and n has 2n and 2n + 1 below it."""
+    leaves = State(2, "trees", _LEAVES, _outputs, scope="partition", dtype=F)
+    kept_inputs = State("memory", _width, scope="partition", dtype=F, filled="count")
+    kept_targets = State("memory", _outputs, scope="partition", dtype=F, filled="count")
+    kept_offsets = State("memory", _outputs, scope="partition", dtype=F, filled="count")
+    kept_weights = State("memory", scope="partition", dtype=F, filled="count")
+    fitted = State("memory", _outputs, scope="partition", dtype=F, filled="count")
+    """What the growing forest says of each row."""
+    gains = State(_width, scope="partition")
+    count = Scalar(scope="partition")
+    forests = Scalar(scope="partition")
+    grown = Scalar(scope="partition")
+    """How many forests are complete, and how many trees of the next."""
+    due = Scalar(_FIRST_LABELS, scope="partition")
+    begun = Scalar(scope="partition")
+    """The counts at which the next tree is grown, and at which its forest was begun."""
+    seed = Scalar(1.0, scope="partition")
+
+    row = Scratch(_width, dtype=F)
+    scores = Scratch(_outputs)
+    terms = Scratch(2 * _ROWS, _sums)
+    sampled = Scratch(2, 2 * _ROWS)
+    """Each sampled row's place in the memory, and its node."""
+    cells = Scratch(_COLUMNS, 2 * _ROWS, dtype=F)
+    columns = Scratch(_COLUMNS, 4)
+    """Each chosen input, with the mean, the spread and the shift by which it is binned."""
+    histograms = Scratch(_LEAVES // 2, _BINS, _sums)
+    totals = Scratch(2 * _LEAVES, _sums)
+    left = Scratch(_sums)
+    best = Scratch(_LEAVES, 3)
+    """For each node: the gain, the column and the bin of its best split."""
+
+    def __post_init__(self) -> None:
+        require(self.trees >= 1 and 0 < self.rate <= 1, "trees must be at least 1, and rate in (0, 1]")
+        require(self.memory >= 64, "memory must be at least 64")
+
+    @kernel
+    def read(self, place: int, value: float) -> None:
+        self.row[place] = min(max(value, -_LARGEST), _LARGEST) if value == value else -np.inf
+
+    @kernel
+    def evaluate(self) -> None:
+        """From ``row`` to ``scores``."""
+        which = int(self.forests + 1) % 2
+        self.scores[:] = 0.0
+        for tree in range(self.trees if self.forests else 0):
+            leaf = leaf_of(self.nodes[which, tree], self.row)
+            for o in range(len(self.scores)):
+                self.scores[o] += np.float64(self.leaves[which, tree, leaf, o])
+
+    @kernel
+    def keep(self, weight: float) -> int:
+        """Put ``row`` in the memory. The caller fills in its targets and offsets, at the place that is returned."""
+        place, which = int(self.count) % self.memory, int(self.forests) % 2
+        for j in range(len(self.row)):
+            self.kept_inputs[place, j] = self.row[j]
+        self.kept_weights[place], self.fitted[place, :] = weight, 0.0
+        for tree in range(int(self.grown)):
+            self.add_tree(which, tree, place)
+        self.count += 1
+        return place
+
+    @kernel
+    def add_tree(self, which: int, tree: int, place: int) -> None:
+        leaf = leaf_of(self.nodes[which, tree], self.kept_inputs[place])
+        for o in range(self.fitted.shape[1]):
+            self.fitted[place, o] += self.leaves[which, tree, leaf, o]
+
+    @kernel
+    def grow_if_due(self, classes: bool) -> None:
+        """The trees of a forest are spread over the first eighth of the labels until the next."""
+        if self.count < self.due:
+            return
+        rows, which, tree = min(int(self.count), self.memory), int(self.forests) % 2, int(self.grown)
+        if not tree:
+            self.begun, self.fitted[:rows, :] = self.count, 0.0
+        self.grow_tree(self.nodes[which, tree], self.leaves[which, tree], self.sample(rows, classes), classes)
+        for place in range(rows):
+            self.add_tree(which, tree, place)
+        interval = min(_GROWTH * self.begun, self.memory * (1 + self.forests / 32))
+        self.grown, self.due = tree + 1, self.count + interval / 8 / self.trees
+        if self.grown == self.trees:
+            self.forests, self.grown, self.due = self.forests + 1, 0.0, self.begun + interval
+
+    @kernel
+    def random(self) -> float:
+        self.seed = next_seed(self.seed)
+        return self.seed / 2_147_483_647
+
+    @kernel
+    def miss(self, place: int, terms: Array, classes: bool) -> float:
+        """Fill in a row's slopes and curvatures. Returns the size of its error."""
+        outputs, total, size = len(self.scores), 0.0, 0.0
+        for o in range(outputs):
+            self.scores[o] = np.float64(self.fitted[place, o]) + np.float64(self.kept_offsets[place, o])
+            self.scores[o] = math.exp(min(self.scores[o], 30.0)) if classes else self.scores[o]
+            total += self.scores[o]
+        for o in range(outputs):
+            said = self.scores[o] / (total + 1e-300) if classes else self.scores[o]
+            terms[1 + 2 * o] = np.float64(self.kept_targets[place, o]) - said
+            terms[2 + 2 * o] = 2 * said * (1 - said) if classes else 1.0
+            size += abs(terms[1 + 2 * o]) / outputs
+        return size
+
+    @kernel
+    def sample(self, rows: int, classes: bool) -> int:
+        """Of classes, rows with large errors are likelier to be taken, and count for less. Returns their number."""
+        usual, probes, count = 1e-12, min(rows, 512), 0
+        for probe in range(probes):
+            usual += self.miss(probe * rows // probes, self.left, classes) / probes
+        share = min(_ROWS / rows, 0.7)
+        for place in range(rows):
+            draw = self.random()
+            if count == 2 * _ROWS or (draw > share and not classes):
+                continue
+            terms = self.terms[count]
+            size = self.miss(place, terms, classes)
+            chance = min(share * (size + usual) / (2 * usual), 1.0) if classes else share
+            if draw <= chance:
+                weight = np.float64(self.kept_weights[place]) * share / chance
+                weight *= 1.0 if classes else min(usual / (size + 1e-300), 1.0)
+                for term in range(1, len(terms)):
+                    terms[term] *= weight
+                terms[0], self.sampled[0, count], self.sampled[1, count] = 1.0, place, 1.0
+                count += 1
+        return count
+
+    @kernel
+    def choose_columns(self, rows: int) -> int:
+        """Inputs that have been of use are likelier. Each is binned by its spread, shifted anew for each tree."""
+        total, chosen, width = 1e-12, 0, len(self.gains)
+        for j in range(width):
+            self.gains[j] *= 0.99
+            total += math.sqrt(self.gains[j])
+        first = int(self.random() * width)
+        for n in range(width):
+            j = (first + n) % width
+            chance = (
+                _COLUMNS * (0.35 / width + 0.55 * math.sqrt(self.gains[j]) / total)
+                if total > 1e-9
+                else _COLUMNS / width
+            )
+            if chosen < _COLUMNS and (width <= _COLUMNS or self.random() < chance) and self.bin(j, chosen, rows):
+                chosen += 1
+        return chosen
+
+    @kernel
+    def bin(self, j: int, column: int, rows: int) -> bool:
+        """False for an input that is constant."""
+        cells, count, mean, spread = self.cells[column], 1e-9, 0.0, 0.0
+        for i in range(rows):
+            cells[i] = self.kept_inputs[int(self.sampled[0, i]), j]
+            if cells[i] > -np.inf:
+                count, mean = count + 1, mean + np.float64(cells[i])
+        mean /= count
+        for i in range(rows):
+            spread += abs(np.float64(cells[i]) - mean) / count if cells[i] > -np.inf else 0.0
+        if spread <= 1e-7 * abs(mean) and not 0.5 < count < rows:
+            return False
+        spread, shift = spread + 1e-6 * abs(mean) + 1e-30, _BINS / 2 + self.random()
+        self.columns[column, 0], self.columns[column, 1], self.columns[column, 2] = j, mean, spread
+        self.columns[column, 3] = shift
+        for i in range(rows):
+            z = (np.float64(cells[i]) - mean) / spread
+            cells[i] = min(max(int(shift + 6 * z / math.sqrt(1 + abs(z))), 1), _BINS - 1) if z > -np.inf else 0
+        return True
+
+    @kernel
+    def threshold_of(self, column: int, last_bin: int) -> float:
+        """The reverse of the binning: the lowest value that lies past a bin."""
+        u = (last_bin + 1 - self.columns[column, 3]) / 6
+        z = math.copysign((u * u + abs(u) * math.sqrt(u * u + 4)) / 2, u)
+        return float(self.columns[column, 1] + self.columns[column, 2] * z) if last_bin else -3 * _LARGEST
+
+    @kernel
+    def grow_tree(self, nodes: Array, leaves: Array, rows: int, classes: bool) -> None:
+        columns, node_of = self.choose_columns(rows), self.sampled[1]
+        for depth in range(_DEPTH + 1):
+            first = 1 << depth
+            self.totals[first : 2 * first, :] = 0.0
+            for i in range(rows):
+                for term in range(self.terms.shape[1]):
+                    self.totals[int(node_of[i]), term] += self.terms[i, term]
+            if depth == _DEPTH:
+                break
+            self.best[first : 2 * first, :] = 0.0
+            for column in range(columns):
+                self.try_column(column, first, rows)
+            for node in range(first, 2 * first):
+                gain, column, last_bin = self.best[node, 0], int(self.best[node, 1]), int(self.best[node, 2])
+                nodes[node, _FEATURE] = self.columns[column, 0] if gain else 0.0
+                nodes[node, _THRESHOLD] = self.threshold_of(column, last_bin) if gain else 3 * _LARGEST
+                self.gains[int(nodes[node, _FEATURE])] += gain / (self.totals[1, 2] + _PENALTY)
+            for i in range(rows):
+                node = int(node_of[i])
+                node_of[i] = 2 * node + (
+                    self.best[node, 0] > 0 and self.cells[int(self.best[node, 1]), i] > self.best[node, 2]
+                )
+        for leaf in range(_LEAVES):
+            for o in range(leaves.shape[1]):
+                step = self.totals[_LEAVES + leaf, 1 + 2 * o] / (self.totals[_LEAVES + leaf, 2 + 2 * o] + _PENALTY)
+                leaves[leaf, o] = self.rate * (min(max(step, -3.0), 3.0) if classes else step)
+
+    @kernel
+    def try_column(self, column: int, first: int, rows: int) -> None:
+        """See whether it gives any node of one depth a better split."""
+        histograms, left, cells, terms = self.histograms, self.left, self.cells[column], self.terms
+        histograms[:first] = 0.0
+        for i in range(rows):
+            node, bin_ = int(self.sampled[1, i]) - first, int(cells[i])
+            for term in range(terms.shape[1]):
+                histograms[node, bin_, term] += terms[i, term]
+        for node in range(first, 2 * first):
+            total = self.totals[node]
+            left[:] = 0.0
+            for bin_ in range(_BINS - 1 if total[0] >= 2 * _FEWEST_ROWS else 0):
+                for term in range(len(left)):
+                    left[term] += histograms[node - first, bin_, term]
+                if not histograms[node - first, bin_, 0] or min(left[0], total[0] - left[0]) < _FEWEST_ROWS:
+                    continue
+                gain = 0.0
+                for o in range(1, len(left), 2):
+                    gain += left[o] ** 2 / (left[o + 1] + _PENALTY) - total[o] ** 2 / (total[o + 1] + _PENALTY)
+                    gain += (total[o] - left[o]) ** 2 / (total[o + 1] - left[o + 1] + _PENALTY)
+                if gain > self.best[node, 0]:
+                    self.best[node, 0], self.best[node, 1], self.best[node, 2] = gain, column, bin_
+
+
+@kernel
+def leaf_of(nodes: Array, row: Array) -> int:
+    node = 1
+    for _ in range(_DEPTH):
+        node = 2 * node + int(row[int(nodes[node, _FEATURE])] >= nodes[node, _THRESHOLD])
+    return node - _LEAVES

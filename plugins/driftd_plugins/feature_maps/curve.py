@@ -1,0 +1,85 @@
+import math
+from collections.abc import Sequence
+
+from driftd import Array, Context, FeatureMap, Scalar, State, Stream, kernel
+from driftd_plugins._forest import MOST_OUTPUTS, Forest
+from driftd_plugins.feature_maps._outputs import followed, for_outputs, from_guess
+
+_RATES = (1.0, 0.2, 0.02)
+_OWN = ("alone", "last", "fast", "slow", "ahead")
+_DAY = 86400.0
+_MOST_FIELDS = 64
+
+
+class Curve(Forest, FeatureMap):
+    """Trees first: a curve over the record's own fields and the calendar, then the drift of what that leaves.
+
+    A machine often has a fixed curve and an offset that wanders. The inputs are the curve alone, the curve plus three
+    fading means of its errors, and the curve plus the slowest of them moved on by its trend. Keys share the trees.
+    """
+
+    name = "curve"
+    tasks = ("regression",)
+    calendar: bool = False
+
+    labels = Scalar()
+    units = State(2, followed)
+    """The mean and the spread of all the key's labels. Unlike the stage's, they hardly move."""
+    errors = State(len(_RATES), followed)
+    trend = State(followed)
+    last_time = Scalar()
+
+    def names(self, stream: Stream) -> Sequence[str]:
+        return list(for_outputs(_OWN, stream)) if self.is_of_use(len(stream.fields), stream.outputs) else []
+
+    def is_of_use(self, fields: int, outputs: int) -> bool:
+        return 0 < fields <= _MOST_FIELDS and outputs <= MOST_OUTPUTS
+
+    @kernel
+    def extract(self, inputs: Array, context: Context) -> None:
+        if not len(inputs) or not self.forests or not self.labels:
+            return
+        self.read_record(context)
+        self.evaluate()
+        lead = min(max(context.time - self.last_time, 0.0) / context.pace, 200.0)
+        for o in range(len(self.scores)):
+            own, curve = inputs[o * len(_OWN) :], self.units[0, o] + self.units[1, o] * self.scores[o]
+            own[0] = from_guess(curve, context, o)
+            for k in range(len(_RATES)):
+                own[1 + k] = from_guess(curve + self.errors[k, o], context, o)
+            own[4] = from_guess(curve + self.errors[2, o] + self.trend[o] * (lead + 1 / _RATES[2]), context, o)
+
+    @kernel
+    def learn(self, context: Context, label: Array) -> None:
+        if not 0 < len(context.values) <= _MOST_FIELDS or len(label) > MOST_OUTPUTS:
+            return
+        self.read_record(context)
+        self.evaluate()
+        self.labels, self.last_time = self.labels + 1, context.time
+        for o in range(len(label)):
+            reach = 30 * self.units[1, o] if self.labels > 16 and self.units[1, o] else math.inf
+            deviation = min(max(label[o] - self.units[0, o], -reach), reach)
+            error, slow = deviation - self.units[1, o] * self.scores[o], self.errors[2, o]
+            for k in range(len(_RATES)):
+                self.errors[k, o] += _RATES[k] * (error - self.errors[k, o])
+            self.trend[o] += (self.errors[2, o] - slow - self.trend[o]) / 500
+            if self.labels <= 256 or not self.units[1, o]:
+                self.units[0, o] += deviation / self.labels
+                self.units[1, o] += (abs(label[o] - self.units[0, o]) - self.units[1, o]) / self.labels
+        if self.labels > 16:
+            place = self.keep(context.weight)
+            for o in range(len(label)):
+                target = (label[o] - self.units[0, o]) / self.units[1, o] if self.units[1, o] else 0.0
+                self.kept_targets[place, o] = min(max(target, -1000.0), 1000.0)
+            self.grow_if_due(False)
+
+    @kernel
+    def read_record(self, context: Context) -> None:
+        """A category is its code. Those that have none are all alike."""
+        self.row[:] = 0.0
+        if self.calendar:
+            self.read(0, context.time % _DAY)
+            self.read(1, (context.time // _DAY + 3) % 7)
+        for j in range(len(context.values)):
+            value = context.values[j]
+            self.read(3 + j, -1.0 if context.categorical[j] and value < 0 else value)
