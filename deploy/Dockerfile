@@ -12,9 +12,9 @@ USER 10001
 WORKDIR /home/driftd
 # Compiled code is cached for one kind of CPU, so compile for the kind that every host has.
 ENV NUMBA_CACHE_DIR=/home/driftd/kernels NUMBA_CPU_NAME=generic DRIFTD_METRICS_HOST=0.0.0.0
-COPY deploy/compile-kernels.sh deploy/snapshot.sh ./
+COPY deploy/snapshot.sh ./
 # A new volume takes its owner from the folder that it is mounted on.
-RUN sh compile-kernels.sh && mkdir snapshots
+RUN driftd compile && mkdir snapshots
 
 EXPOSE 9464
 ENTRYPOINT ["driftd"]

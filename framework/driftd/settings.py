@@ -29,6 +29,7 @@ _LISTS = (
     "predictor",
     "stage",
     "detector",
+    "challenger",
     "evaluator",
     "plugin",
     "skip_labels",
@@ -115,6 +116,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, dict=True, forbid_unkn
     raw: bool = False
     evaluator: tuple[str, ...] = ()
     validation: str | None = None
+    challenger: tuple[str, ...] = ()
+    promote: str | None = None
     eval_window: Annotated[int, msgspec.Meta(ge=1, le=1_000_000)] = 1000
     eval_fading: Annotated[float, msgspec.Meta(gt=0, le=1)] = 0.999
     anomalies: bool = False

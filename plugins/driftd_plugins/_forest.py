@@ -13,8 +13,10 @@ from driftd_plugins._checks import require
 from driftd_plugins._layers import F, next_seed
 
 _DEPTH, _LEAVES = 5, 32
-_BINS, _COLUMNS, _ROWS = 32, 24, 2048
+_BINS, _COLUMNS, _ROWS = 64, 24, 2048
 """A tree looks at so many of the inputs, in a sample of about so many rows."""
+_BINS_A_SPREAD = 14
+"""Near the mean. Further out they are wider."""
 MOST_OUTPUTS = 8
 _FIRST_LABELS, _GROWTH = 256, 0.4
 """The forest is first grown after so many labels, and again whenever they have grown by this share."""
@@ -210,13 +212,15 @@ class Forest(Plugin):
         self.columns[column, 3] = shift
         for i in range(rows):
             z = (np.float64(cells[i]) - mean) / spread
-            cells[i] = min(max(int(shift + 6 * z / math.sqrt(1 + abs(z))), 1), _BINS - 1) if z > -np.inf else 0
+            cells[i] = (
+                min(max(int(shift + _BINS_A_SPREAD * z / math.sqrt(1 + abs(z))), 1), _BINS - 1) if z > -np.inf else 0
+            )
         return True
 
     @kernel
     def threshold_of(self, column: int, last_bin: int) -> float:
         """The reverse of the binning: the lowest value that lies past a bin."""
-        u = (last_bin + 1 - self.columns[column, 3]) / 6
+        u = (last_bin + 1 - self.columns[column, 3]) / _BINS_A_SPREAD
         z = math.copysign((u * u + abs(u) * math.sqrt(u * u + 4)) / 2, u)
         return float(self.columns[column, 1] + self.columns[column, 2] * z) if last_bin else -3 * _LARGEST
 

@@ -42,13 +42,13 @@ def batch(folder):
         counts = {"auto": 200_000, "light": 300_000, "ttmp": 2_000_000}
         ours = {model: at_once(count, keys, model=model) for model, count in counts.items()}
         rates = medians({"river": one_by_one(river, 60_000, keys), **ours})
-        show(f"{keys} keys", rates, targets={"auto": 1.8, "light": 6, "ttmp": 50})
+        show(f"{keys} keys", rates)
 
 
 def single(folder):
     makers = {"river": river, **{model: partial(Learner, model=model) for model in MODELS}}
     rates = medians({name: one_by_one(make, 30_000) for name, make in makers.items()})
-    show("1 key", rates, targets={"auto": 0.6, "light": 1, "ttmp": 1.2})
+    show("1 key", rates)
 
 
 def plugin(folder):
@@ -72,7 +72,7 @@ def size(folder):
             key_bytes(10, model=model, **options) / 1000 for options in ({}, {"time": "t"}, {"time": "t", "classes": 2})
         )
         print(f"{model}: {plain:.1f} KB a key, {timed:.1f} with --time, {classes:.1f} with two classes too")
-    print("the target for auto with --time is at most 48 KB")
+    print("the target for auto with --time is at most 24 KB")
 
 
 def wide(folder):

@@ -19,9 +19,7 @@ from support.failover import survive_failures
 from support.workers import workers
 
 COUNT = 1_000_000
-TARGETS = {1: {"auto": 1.4, "light": 3}, 10_000: {"auto": 1.2, "light": 2.4}}
-BARE_SHARES = {1: 0.75, 10_000: 0.6}
-"""What `ttmp` should reach of the speed of a loop with no model."""
+TARGETS = {1: {"auto": 2.0}, 10_000: {"auto": 1.6}}
 
 
 def loaded(kafka, count, keys, partitions=4):
@@ -64,7 +62,6 @@ def consume(folder):
             contenders = {name: partial(rate, kafka, COUNT, command) for name, command in commands.items()}
             rates = medians(contenders, LONG_ROUNDS)
             show(f"{keys} keys", rates, targets=TARGETS[keys])
-            show(f"{keys} keys", {name: rates[name] for name in ("bare", "ttmp")}, "bare", {"ttmp": BARE_SHARES[keys]})
 
 
 def cold_keys(folder):

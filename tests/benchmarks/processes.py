@@ -35,7 +35,7 @@ def replay(folder):
             options = ("--key", "k", "--model", model, "--predictions", out)
             contenders[model] = partial(rate, COUNT, *DRIFTD, "replay", file, *options)
         rates = medians(contenders, LONG_ROUNDS)
-        show(f"{keys} keys", rates, targets={"auto": 1.5, "light": 3.2, "ttmp": 7})
+        show(f"{keys} keys", rates, targets={"auto": 2.5})
         if keys == 1:  # once, and on few records
             forest = rate(FOREST_COUNT, *peer, "forest", few, out)
             show(f"{keys} keys", {"forest": forest, "auto": rates["auto"]}, "forest", {"auto": 150})

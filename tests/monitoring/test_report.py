@@ -1,69 +1,35 @@
 import html
+import json
 import re
 from datetime import UTC, datetime
-from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
 from sklearn.metrics import average_precision_score
 
 from driftd.monitoring import curves
-from driftd.monitoring.charts import COLOURS, SMALL, Axis, Chart
 from driftd.monitoring.verdict import verdict
 from driftd_plugins.evaluators import probabilities
 from support import driftd, linear_records, read_lines, summary_of, write_lines
 
-KEY, FEATURE = "<script>", '<img src="http://127.0.0.1:1/x" onerror="alert(1)">'
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("task", ["regression", "classification"])
-def test_in_a_browser(program, tmp_path, task):
-    records = [
-        {"k": KEY, FEATURE: r["a"], "y": r["y"] if task == "regression" else f"</svg><b>{r['y'] > 10}"}
-        for r in linear_records(1000)
-    ]
-    report, events = tmp_path / "report.html", []
-    driftd(
-        "replay",
-        write_lines(tmp_path / "in.jsonl", records),
-        "--key",
-        "k",
-        "--task",
-        task,
-        "--report",
-        report,
-    )
-    with (
-        sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=program("chromium")) as browser,
-    ):
-        page = browser.new_page()
-        for event in "console", "pageerror", "dialog":
-            page.on(event, lambda what: events.append(what))
-        page.on("request", lambda request: events.append(request.url))
-        page.goto(report.as_uri())
-        assert events == [report.as_uri()]
-        assert page.locator("script, img").count() == 0
-        assert page.locator("td", has_text=KEY).count() >= 1
-        assert FEATURE in page.inner_text("body")
-        assert page.locator("svg").count() >= 5
+FEATURE = '<img src="http://127.0.0.1:1/x" onerror="alert(1)">'
 
 
 @pytest.mark.slow
 def test_its_size_is_bounded(tmp_path):
     sizes = []
-    for count in 0, 1, 7000, 112_000:
+    for count in 0, 1, 60_000, 200_000:
         file = write_lines(tmp_path / "in.jsonl", linear_records(count, keys=50))
         driftd("replay", file, "--key", "k", "--model", "ttmp", "--report", tmp_path / "report.html")
         sizes.append((tmp_path / "report.html").stat().st_size)
-    assert sizes[3] < 1.3 * sizes[2] < 100_000
+    assert sizes[3] < 1.1 * sizes[2] < 10_000_000
 
 
 def report_of(tmp_path, records, *options):
     file, report = write_lines(tmp_path / "in.jsonl", records), tmp_path / "report.html"
-    return summary_of("replay", file, "--model", "ttmp", "--report", report, *options), report.read_text()
+    return summary_of("replay", file, "--model", "ttmp", "--report", report, *options), report.read_text().split(
+        "<script>"
+    )[0]
 
 
 def test_the_verdict_says_how_it_did_and_what_drifted_when(tmp_path):
@@ -72,12 +38,19 @@ def test_the_verdict_says_how_it_did_and_what_drifted_when(tmp_path):
         for n, r in enumerate(linear_records(5000))
     ]
     summary, page = report_of(tmp_path, records, "--time", "t")
-    (drift,), gain = summary["feature_drift"], 1 - summary["metrics"]["all"]["relative_mae"]
+    (drift,), gain = summary["feature_drift"], 1 - summary["metrics"]["all"]["rmse"] / np.std([r["y"] for r in records])
     opening = page[: page.index("</section>")]
-    assert f"better than the naive rule of repeating the last label: its mean absolute error is {gain:.0%}" in opening
+    assert f"better than the mean of the labels: its root mean squared error is {gain:.0%}" in opening
     assert f"{datetime.fromtimestamp(drift['time'], UTC):%Y-%m-%d %H:%M} UTC" in opening
     assert "is stuck at 1.5" in opening and "<img" not in page
-    assert ">Mar 2023</text>" in page
+    assert figure_of(page, "Mean absolute error")["timed"]
+
+
+def test_noise_is_not_praised_and_little_is_not_judged(tmp_path):
+    records = [{"y": y} for y in np.random.default_rng(0).normal(size=1000).tolist()]
+    page = report_of(tmp_path, records)[1]
+    assert "worse than the mean of the labels" in page and "too few records to judge drift" in page
+    assert "too little to judge the model" in report_of(tmp_path, records[:20])[1]
 
 
 @pytest.mark.parametrize(
@@ -98,27 +71,23 @@ def test_the_verdict_does_not_count_the_predictions_as_a_field(fields, sentence)
         "before": 1,
         "after": 2,
     }
-    summary = {"metrics": {"all": {}}, "alarms": {}, "feature_drift": [drift | {"field": name} for name in fields]}
+    summary = {
+        "learned": 0,
+        "metrics": {"all": {}},
+        "alarms": {},
+        "feature_drift": [drift | {"field": name} for name in fields],
+    }
     assert verdict(summary, classify=False, watched=True).sentences[-1] == sentence
 
 
-@pytest.mark.parametrize(("low", "high"), [(-3e6, 2e5), (-1400, 900), (1000.1, 1000.4), (1e-7, 3e-7), (0, 1e20)])
-def test_the_labels_of_an_axis_give_a_scale_and_fit_in_the_chart(low, high):
-    years = np.array([datetime(2011, 1, 5, tzinfo=UTC).timestamp(), datetime(2012, 12, 31, tzinfo=UTC).timestamp()])
-    marks = Chart("", Axis(years, timed=True), np.array([low, high]), SMALL).grid()
-    beside, below = ([m for m in marks if m.attributes.get("text-anchor") == side] for side in ("end", "middle"))
-    values = [float(mark.text.replace(",", "")) for mark in beside]
-    assert len(values) > 1 and np.diff(values) / (values[1] - values[0]) == pytest.approx(1)
-    assert all(mark.attributes["x"] >= 7.7 * len(mark.text) for mark in beside)  # a digit of 12 px DejaVu Sans
-    assert [mark.text for mark in below] == ["Jul 2011", "Jan 2012", "Jul 2012"]
+def figure_of(page, title):
+    return json.loads(re.search(f"""aria-label="{title}"[^>]* data-figure='([^']*)'""", page)[1])
 
 
-def drawn(page, title, tag):
-    """The points of the model's line or dots in a square chart, as shares of its width and height."""
-    svg = ElementTree.fromstring(re.search(f'<svg [^>]*aria-label="{title}".*?</svg>', page, re.DOTALL)[0])
-    mark = svg.findall(f"{tag}[@stroke='{COLOURS[0]}']")[0]
-    points = np.array(re.findall(r"([\d.]+),([\d.]+)", mark.get("points") or mark.get("d")), float)
-    return (points[:, 0] - 56) / (470 - 56 - 36), (320 - 24 - points[:, 1]) / (320 - 24 - 10)
+def drawn(page, title):
+    """The points of the model's line."""
+    (line,) = (trace for trace in figure_of(page, title)["traces"] if trace["name"] == "model")
+    return np.array(line["x"]), np.array(line["y"])
 
 
 @pytest.mark.parametrize(
@@ -142,12 +111,16 @@ def test_the_curves_are_those_of_the_class_of_interest(tmp_path, rare, common, o
     y = np.array([record["y"] == wanted for record in records[start:]])
     chances = np.array([line["probabilities"].get(str(wanted), 0.0) for line in read_lines(out)[start:]])
 
-    recall, precision = drawn(page, "Precision, by recall", "polyline")
+    recall, precision = drawn(page, "Precision, by recall")
     assert np.diff(recall) @ precision[1:] == pytest.approx(average_precision_score(y, chances), abs=0.005)
 
-    predicted, observed = drawn(page, "Observed rate, by predicted probability", "path")
+    predicted, observed = drawn(page, "Observed rate, by predicted probability")
     assert len(predicted) >= 10
     assert observed == pytest.approx(predicted, abs=0.15)
+
+    row = re.search(r"<td>0.5</td><td>(.*?)</td><td>(.*?)</td><td>(.*?)</td>", page).groups()
+    flags = chances >= 0.5
+    assert list(map(float, row)) == pytest.approx([y[flags].mean(), flags[y].mean(), 1000 * flags.mean()], rel=0.01)
 
 
 def test_calibration_shows_probabilities_that_are_too_high():

@@ -51,6 +51,8 @@ def test_regression_figures_match_scikit_learn(tmp_path):
                 "rmse": sk.root_mean_squared_error(y, p, sample_weight=w),
                 "r2": sk.r2_score(y, p, sample_weight=w),
                 "relative_mae": mae / sk.mean_absolute_error(y, last, sample_weight=w),
+                "bias": w @ (p - y) / (w @ np.abs(y)),
+                "wape": w @ np.abs(p - y) / (w @ np.abs(y)),
                 "coverage": np.average(inside, weights=w[has]),
             },
             abs=1e-9,

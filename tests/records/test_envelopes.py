@@ -138,7 +138,7 @@ def test_dates_and_timestamps(moment):
     micros = (moment - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta(microseconds=1)
     assert opened((moment.date() - date(1970, 1, 1)).days, name=CONNECT + "Date") == moment.date()
     assert opened(micros // 1000, name=CONNECT + "Timestamp") == moment - timedelta(microseconds=micros % 1000)
-    assert opened(1000 * micros, name="io.debezium.time.NanoTimestamp") == moment
+    assert opened(1000 * micros, name="io.debezium.time.NanoTimestamp") == moment.replace(tzinfo=None)
 
 
 WORDS = st.sampled_from([*connect({}), *change({}), *DECIMAL, "fields", "scale", "double", "d", "c", DECIMAL["name"]])

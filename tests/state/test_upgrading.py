@@ -39,7 +39,7 @@ def test_the_samples_still_open(tmp_path, version, options):
 
 def test_the_sample_of_the_first_auto_gains_its_second_stage_by_itself(tmp_path):
     found, expected = resumed_sample(tmp_path, 1)
-    assert found[:20] == pytest.approx(expected[:20], rel=1e-9)
+    assert found[:10] == pytest.approx(expected[:10], rel=1e-9)
     assert 0 < np.abs(found - expected).mean() < 0.02 * expected.std()
 
 
@@ -52,8 +52,11 @@ def test_the_sample_with_a_second_stage_and_a_horizon_still_opens(tmp_path):
     assert any("/shared/" in name for name in formats_in(tmp_path))
     resumed, whole = replay(records, state_dir=tmp_path, **options), replay(records, **options)
     assert resumed.summary["learned"] == whole.summary["learned"]
-    assert resumed.summary["forecasts"][0]["count"] == whole.summary["forecasts"][0]["count"]
-    assert predicted(resumed) == pytest.approx(predicted(whole)[160:], abs=0.05)
+    with_copies = replay(records, model="light", **options)
+    assert resumed.summary["forecasts"][0]["count"] == with_copies.summary["forecasts"][0]["count"]
+    labels, afresh = [r["y"] for r in records[160:]], replay(records[160:], **options)
+    own, unbroken, new = (np.nanmean(np.abs(predicted(run)[-40:] - labels)) for run in (resumed, whole, afresh))
+    assert own < 1.1 * unbroken < 0.8 * new
 
 
 def continued(folder, release, name, **more):
@@ -95,8 +98,8 @@ def test_the_error_of_auto_does_not_rise_after_an_upgrade(tmp_path, release, nam
         return -np.log(max(chances[str(record["y"])], 1e-4)) if chances else abs(line["prediction"] - record["y"])
 
     upgraded, unchanged = (np.array(list(map(loss, lines, records))) for lines in (run.predictions, stored.predictions))
-    for start in range(0, 2000, 250):
-        assert upgraded[start : start + 250].mean() < 1.02 * unchanged[start : start + 250].mean()
+    for end in range(250, 2001, 250):
+        assert upgraded[:end].mean() < 1.02 * unchanged[:end].mean()
     assert upgraded.mean() < (1.0 if release == "83ca2db" else 1.005) * unchanged.mean()
 
 

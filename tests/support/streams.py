@@ -20,16 +20,18 @@ def records_of(row):
 
 
 def error(lines, row):
-    """Over the last 90% of the rows: the mean absolute error, the share of mistakes, or the log loss."""
+    """Over the last 90% of the rows: the mean absolute error of the median, the share of mistakes, or the log loss."""
     labels = [record[row["target"]] for record in records_of(row)]
     lines, labels = lines[len(labels) // 10 :], labels[len(labels) // 10 :]
     if row["metric"] == "log-loss":
         chances = [line.get("probabilities", {}).get(label, 0) for line, label in zip(lines, labels, strict=True)]
         return -np.log(np.clip(chances, 1e-6, 1)).mean()
-    misses = np.array([line["prediction"] for line in lines], float) - np.array(labels, float)
+    said = [line["quantiles"]["0.5"] if line.get("quantiles") else line["prediction"] for line in lines]
+    misses = np.array(said, float) - np.array(labels, float)
     return (np.abs(misses) if row["metric"] == "mae" else misses != 0).mean()
 
 
 def error_of(model, row):
     options = {name: row[name] or None for name in ("target", "task", "time", "key")}
+    options["quantiles"] = "0.5" if row["metric"] == "mae" else ()
     return error(replay(STREAMS / row["file"], model=model, label_delay=row["delay"], **options).predictions, row)

@@ -122,7 +122,8 @@ def test_a_family_that_reads_more_than_it_says_is_caught(tmp_path):
 
 def test_a_kernel_uses_arrays_as_numpy_does(tmp_path):
     """The loop passes only addresses and shapes, and its own code has no negative indices."""
-    observe = "self.three[:] = 2; self.velocity = proxy.surprise[::-1].T.copy().T / (self.three[1] + proxy.scale[-1])"
+    observe = "self.three[:] = 2; size = self.three[1] + proxy.scale[-1]; "
+    observe += "self.velocity[...] = proxy.surprise[::-1].T.copy().T / size"
     move = "theta[:, ::2] += self.velocity[:, ::2] * theta.size / (theta.strides[0] + np.abs(theta).sum())"
     source = TEMPLATE.format(mark="@kernel", observe=observe, move=move)
     (tmp_path / "fine.py").write_text(source.replace("import random", "import numpy as np"))

@@ -13,7 +13,7 @@ from driftd.cli.console import configure_logging
 from driftd.errors import DriftdError, UsageError
 
 _COMMANDS = (
-    *("consume", "demo", "forecast", "inspect", "plugins", "produce"),
+    *("compile", "consume", "demo", "forecast", "inspect", "plugins", "produce"),
     *("record", "replay", "restore", "save", "serve", "simulate"),
 )
 

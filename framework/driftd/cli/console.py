@@ -105,6 +105,11 @@ def print_summary(summary: dict[str, Any], as_json: bool) -> None:
         print_table(
             ["horizon", *names], ([found["horizon"], *(figure(found.get(n)) for n in names)] for found in forecasts)
         )
+    if challengers := summary.get("challengers"):
+        print()
+        columns = ("labels", "loss", "main_loss", "gain", "margin")
+        lines = ([name, own["verdict"], *(figure(own[c]) for c in columns)] for name, own in challengers.items())
+        print_table(["challenger", "verdict", *columns], lines, left=2)
     if validation := summary.get("validation"):
         print()
         rows = ([name, *map(figure, found.values())] for name, found in validation["metrics"].items())

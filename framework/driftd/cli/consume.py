@@ -65,22 +65,28 @@ def consume(
     log_format: str,
     **options: Any,
 ) -> None:
-    """Learn from a Kafka topic, and publish predictions and metrics."""
+    """Learn from a Kafka topic, and publish predictions and metrics.
+
+    \b
+    driftd consume --topic sales --time date --key shop --target units --horizon 1d..7d
+    driftd consume --topic metrics --time ts --key host --target latency --anomalies
+    """
     from driftd.http.probes import serving
     from driftd.kafka import consume as consumer
     from driftd.kafka.changelog import default_group
     from driftd.kafka.job import Job
+    from driftd.monitoring.live import LivePage
     from driftd.monitoring.status import Status
-    from driftd.pipeline.config import Config
+    from driftd.pipeline.challengers import with_challengers
 
     configure_logging(log_format, timestamps=True)
     options["group"] = options["group"] or default_group(options["topic"])
     job = Job(**{name: options.pop(name) for name in Job._fields})
     job.check()
-    config = Config(settings_from(options))
+    config = with_challengers(settings_from(options))
     config.check_lasting_state()
     status = Status(config.settings.model, watch_key)
-    with serving(status, metrics_host, metrics_port):
+    with serving(status, metrics_host, metrics_port, LivePage(job.topic, next(iter(watch_key), None))):
         cluster = connect(brokers, properties, pairs)
         with stop_signal() as stop:
             summary = consumer.consume(config, cluster, job, status, stop)

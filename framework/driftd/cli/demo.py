@@ -20,6 +20,9 @@ def demo(seconds: float) -> None:
     """Watch anticipating beat reacting, on a broker of its own."""
     from driftd.cli.demo_run import SCENARIO, Race, run
     from driftd.cli.demo_view import showing
+    from driftd.http.probes import serving
+    from driftd.monitoring.live import LivePage
+    from driftd.monitoring.status import Status
 
     print(
         f"{SCENARIO.keys} machines report to an embedded Kafka broker. Their behaviour keeps turning, and each label\n"
@@ -28,8 +31,11 @@ def demo(seconds: float) -> None:
     )
     race = Race()
     configure_logging("text", level=logging.WARNING)
-    with stop_signal() as stop, showing(race, live=sys.stdout.isatty()):
-        summary = run(race, seconds, stop)
+    status = Status("auto")
+    with stop_signal() as stop, serving(status, "127.0.0.1", 0, LivePage("The demo", None)):
+        print(f"While it runs, its page is at {status.address}/\n", flush=True)
+        with showing(race, live=sys.stdout.isatty()):
+            summary = run(race, status, seconds, stop)
     if race.errors:
         auto, reactive = race.overall()
         print(

@@ -61,7 +61,7 @@ class Race:
         return list(np.mean(self.errors, axis=0))
 
 
-def run(race: Race, seconds: float, stop: Callable[[], bool]) -> dict[str, Any]:
+def run(race: Race, status: Status, seconds: float, stop: Callable[[], bool]) -> dict[str, Any]:
     config = Config(Settings(key="key", id="id"))
     config.registry.listen(race)
     config.compile()
@@ -76,7 +76,7 @@ def run(race: Race, seconds: float, stop: Callable[[], bool]) -> dict[str, Any]:
                 config,
                 cluster,
                 job,
-                Status("auto"),
+                status,
                 lambda: stop() or len(race.errors) >= race.expected or time.monotonic() > deadline,
             )
         finally:

@@ -47,6 +47,7 @@ def forecast(
     **options: Any,
 ) -> None:
     """Print each key's latest forecasts: from a file with --horizon, or from stored state."""
+    from driftd.pipeline.challengers import contenders
     from driftd.pipeline.latest import forecast_rows
     from driftd.state.forecasts import stored_forecasts
 
@@ -56,7 +57,7 @@ def forecast(
     settings = settings_from(options)
     totals = (settings.levels or _TOTAL_LEVELS) if total else ()
     if path:
-        found = _replayed(path, sort, _configured(settings, totals), plans, totals)
+        found = _replayed(path, sort, _configured(contenders(settings)[0], totals), plans, totals)
     else:
         with contextlib.closing(store_to_read(state_dir, group, topic, brokers, properties, pairs)) as store:
             found = dict(stored_forecasts(store, lambda head: _stored(head.settings, settings, plans, totals), totals))

@@ -144,6 +144,8 @@ model_options = _together(
     option("--migrate", "Go on with saved state although the model has changed.", is_flag=True, default=None),
     pickle_option,
     option("--evaluator", "Run only these; `default` names the usual ones, and -NAME drops one.", _SPEC, multiple=True),
+    option("--challenger", "Compare another model, whose options are in a file.", "NAME=FILE.toml", multiple=True),
+    option("--promote", "Make this challenger the main model.", "NAME"),
     option("--validation", "holdout, cross, split or bootstrap.", _SPEC),
     option("--eval-window", "Labels in the sliding window.  [default: 1000]", "N", type=COUNT),
     option("--eval-fading", "The fading factor.  [default: 0.999]", "A", type=float),

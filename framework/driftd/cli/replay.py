@@ -49,15 +49,20 @@ def replay(
     pairs: tuple[str, ...],
     **options: Any,
 ) -> None:
-    """Learn from a file or a recording, and say how well it went."""
+    """Learn from a file or a recording, and say how well it went.
+
+    \b
+    driftd replay sales.csv --time date --target units --report report.html
+    driftd replay payments.csv --task classification --target fraud --predictions scores.jsonl
+    """
     from driftd.kafka.properties import read_properties, split_properties
     from driftd.monitoring.history import History
-    from driftd.pipeline.config import Config
+    from driftd.pipeline.challengers import with_challengers
     from driftd.streams import replay as replaying
     from driftd.streams.files import open_file
 
     configure_logging(log_format)
-    config = Config(settings_from(options))
+    config = with_challengers(settings_from(options))
     _check_outputs(path, predictions, report)
     registry_properties = split_properties(read_properties(properties, pairs))[1]
     history = History(watch_key[0] if watch_key else None) if report else None
@@ -72,6 +77,8 @@ def replay(
     if report and history:
         from driftd.monitoring.report import render
 
+        if watch_key and watch_key[0] not in history.keys.numbers:
+            config.notices.say(f"no key called {watch_key[0]!r} has been scored; see --watch-key")
         try:
             report.write_text(render(Path(file.name).name, config.settings, summary, history, partitions), "utf-8")
         except OSError as error:
@@ -85,6 +92,8 @@ def _check_outputs(path: str, *outputs: Path | None) -> None:
     for output in filter(None, outputs):
         if output.resolve() in seen:
             raise UsageError(f"{output} would be overwritten: it is the input, or another output")
+        if output.is_dir():
+            raise DriftdError(f"cannot write {output}: it is a folder")
         if not output.parent.is_dir():
             raise DriftdError(f"cannot write {output}: there is no folder {output.parent}")
         seen.add(output.resolve())

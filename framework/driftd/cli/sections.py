@@ -3,20 +3,20 @@
 import click
 
 _SECTIONS = {
-    "Topics": "--topic --group --output-topic --alerts-topic --dead-letter-topic "
-    "--topic-setting --partitions --merge-partitions",
+    "Most people need": "--topic --target --task --time --key --horizon --anomalies --output-topic --report",
+    "Topics": "--group --alerts-topic --dead-letter-topic --topic-setting --partitions --merge-partitions",
     "Server": "--host --port --max-body",
-    "Output": "--output --predictions --report --json --csv --explain",
+    "Output": "--output --predictions --json --csv --explain",
     "Reading": "--format --sort --until-end --max-rejected --from-offset --to-offset --from-time --to-time --count",
-    "Fields": "--target --task --positive --key --features --ignore --categorical --text --missing --weight --baseline",
-    "Time": "--time --timestamp --time-format --timezone --speed --rate",
+    "Fields": "--positive --features --ignore --categorical --text --missing --weight --baseline",
+    "Time": "--timestamp --time-format --timezone --speed --rate",
     "Windows": "--every --aggregate --grace",
     "Labels": "--id --labels-topic --label-delay --label-timeout --label-default --max-waiting --skip-labels",
     "Model": "--model --period --quantiles --bounds",
-    "Forecasts": "--horizon --known --holidays --plans --total",
-    "Anomalies": "--anomalies --anomaly-rate --detector",
+    "Forecasts": "--known --holidays --plans --total",
+    "Anomalies": "--anomaly-rate --detector",
     "Parts of the model": "--feature-map --predictor --forecaster --stage --drift --step --proxy --weighter --raw",
-    "Evaluation": "--evaluator --validation --eval-window --eval-fading",
+    "Evaluation": "--evaluator --validation --challenger --promote --eval-window --eval-fading",
     "State": "--state-dir --warm-start --checkpoint-interval --exactly-once --max-keys --key-expiry --migrate",
     "Monitoring": "--metrics-host --metrics-port --watch-key --log-format",
     "Connection": "--brokers --properties -X",

@@ -74,7 +74,7 @@ def serve(
     answerer = Answerer(settings_from(options))
     with contextlib.ExitStack() as stack:
         listener = stack.enter_context(listen(host, port, "serve", "--host or --port"))
-        app = make_app(answerer, token, max_body)
+        app = make_app(answerer, host, token, max_body)
         checkpoints: server.Checkpoints
         if path:
             saved = stack.enter_context(snapshot.opened(path))

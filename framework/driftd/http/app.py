@@ -1,6 +1,5 @@
 """The endpoints."""
 
-import hmac
 import logging
 import time
 from typing import Any
@@ -9,16 +8,19 @@ import msgspec
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from starlette.applications import Starlette
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
 from driftd.errors import DriftdError
 from driftd.http import openapi
+from driftd.http.access import has_token, refusal_of_page
 from driftd.http.batching import Batcher
 from driftd.http.bodies import Refusal, RefusedError, read_body, records_in
 from driftd.http.metrics import Metrics, age
+from driftd.monitoring.pages import render_page
 from driftd.pipeline.preview import UnanswerableError
 from driftd.runtime.answering import Answerer
+from driftd.runtime.routing import MESSAGE_PARTITION
 from driftd.state.positions import by_partition
 
 log = logging.getLogger("driftd")
@@ -29,11 +31,12 @@ _MOST_REQUESTS = 1024
 _NO_MODEL = "there is no model yet"
 
 
-def make_app(answerer: Answerer, token: str | None, most_bytes: int) -> Starlette:
+def make_app(answerer: Answerer, host: str, token: str | None, most_bytes: int) -> Starlette:
     """With a ``token``, predictions and the description need it. The probes and the metrics never do."""
-    endpoints = _Endpoints(answerer, token, most_bytes)
+    endpoints = _Endpoints(answerer, host, token, most_bytes)
     return Starlette(
         routes=[
+            Route("/", endpoints.page),
             Route("/predict", endpoints.predict, methods=["POST"]),
             Route("/healthz", endpoints.health),
             Route("/readyz", endpoints.readiness),
@@ -46,8 +49,8 @@ def make_app(answerer: Answerer, token: str | None, most_bytes: int) -> Starlett
 class _Endpoints:
     """Each takes a request on the server's event loop."""
 
-    def __init__(self, answerer: Answerer, token: str | None, most_bytes: int) -> None:
-        self._answerer, self._token, self._most_bytes = answerer, token, most_bytes
+    def __init__(self, answerer: Answerer, host: str, token: str | None, most_bytes: int) -> None:
+        self._answerer, self._host, self._token, self._most_bytes = answerer, host, token, most_bytes
         self._metrics, self._batcher = Metrics(answerer), Batcher(answerer)
         self._under_way = 0
 
@@ -84,10 +87,23 @@ class _Endpoints:
         return Response(b"[%b]" % b",".join(lines) if is_list else lines[0], 200, headers, _JSON)
 
     def _check_token(self, request: Request) -> None:
-        if self._token:
-            scheme, _, given = request.headers.get("authorization", "").partition(" ")
-            if scheme.lower() != "bearer" or not hmac.compare_digest(given.encode("latin-1"), self._token.encode()):
-                raise RefusedError(401, "the bearer token is missing or wrong")
+        if self._token and not has_token(request, self._token):
+            raise RefusedError(401, "the bearer token is missing or wrong")
+
+    async def page(self, request: Request) -> Response:
+        if refusal := refusal_of_page(request, self._host, self._token):
+            return refusal
+        if not (checkpoints := self._answerer.saved):
+            return _refusal(RefusedError(503, _NO_MODEL))
+        record, heads = openapi.record_schema(self._answerer), {n: own.head for n, own in sorted(checkpoints.items())}
+        values = {
+            "name": "A served model",
+            "settings": heads[min(heads)].settings,
+            "ages": [(max(n, 0), head.written and age(head.written)) for n, head in heads.items()],
+            "fields": [field for field in record["properties"] if field != MESSAGE_PARTITION],
+            "required": record["required"],
+        }
+        return HTMLResponse(render_page("server.html", ("server",), values))
 
     async def health(self, request: Request) -> Response:
         return _json({"status": "ok"})

@@ -50,7 +50,11 @@ def describe(answerer: Answerer, has_token: bool) -> _Json:
             "/metrics": _get("Prometheus metrics."),
         },
         "components": {
-            "schemas": {"Record": _record(answerer), "Prediction": _prediction(answerer), "Error": _schema(Refusal)},
+            "schemas": {
+                "Record": record_schema(answerer),
+                "Prediction": _prediction(answerer),
+                "Error": _schema(Refusal),
+            },
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
         },
     }
@@ -64,7 +68,7 @@ def _schema(struct: type) -> _Json:
     return dict(msgspec.json.schema_components([struct])[1][struct.__name__])
 
 
-def _record(answerer: Answerer) -> _Json:
+def record_schema(answerer: Answerer) -> _Json:
     fields: _Json = {}
     required: list[str] = []
     for saved in answerer.saved.values():

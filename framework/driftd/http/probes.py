@@ -1,6 +1,7 @@
-"""The endpoints of a worker: /metrics, /healthz and /readyz."""
+"""The endpoints of a worker: its page, /metrics, /healthz and /readyz."""
 
 import contextlib
+import os
 import threading
 import time
 from collections.abc import Iterator
@@ -9,10 +10,12 @@ from prometheus_client import disable_created_metrics
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from starlette.applications import Starlette
 from starlette.requests import Request
-from starlette.responses import PlainTextResponse, Response
+from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
+from driftd.http.access import TOKEN_VARIABLE, is_loopback, refusal_of_page
 from driftd.http.listening import address_of, listen, make_server
+from driftd.monitoring.live import LivePage
 from driftd.monitoring.status import Status
 
 _PAGE_SECONDS = 0.2
@@ -34,12 +37,14 @@ class _Page:
 
 
 @contextlib.contextmanager
-def serving(status: Status, host: str, port: int) -> Iterator[None]:
-    """Port 0 takes any that is free."""
+def serving(status: Status, host: str, port: int, page: LivePage) -> Iterator[None]:
+    """Port 0 takes any that is free. A page that nobody may see is not kept up."""
+    token = os.environ.get(TOKEN_VARIABLE, "").strip()
+    status.page = page if token or is_loopback(host) else None
     disable_created_metrics()  # type: ignore[no-untyped-call]
-    server = make_server(_make_app(status))
+    server = make_server(_make_app(status, host, token))
     with listen(host, port, "serve metrics", "--metrics-port, or 0") as listener:
-        status.address = f"{address_of(listener)}/metrics"
+        status.address = address_of(listener)
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()
         try:
@@ -49,8 +54,14 @@ def serving(status: Status, host: str, port: int) -> Iterator[None]:
             thread.join()
 
 
-def _make_app(status: Status) -> Starlette:
+def _make_app(status: Status, host: str, token: str | None) -> Starlette:
     page = _Page(status)
+
+    def front(request: Request) -> Response:
+        if refusal := refusal_of_page(request, host, token):
+            return refusal
+        text = status.page and status.page.get()
+        return HTMLResponse(text) if text else PlainTextResponse("the worker is starting\n", 503)
 
     def metrics(request: Request) -> Response:
         return Response(page.text(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
@@ -62,4 +73,6 @@ def _make_app(status: Status) -> Starlette:
             return PlainTextResponse("joining or restoring\n", 503)
         return PlainTextResponse("ok\n")
 
-    return Starlette(routes=[Route("/metrics", metrics), Route("/healthz", probe), Route("/readyz", probe)])
+    return Starlette(
+        routes=[Route("/", front), Route("/metrics", metrics), Route("/healthz", probe), Route("/readyz", probe)]
+    )

@@ -69,7 +69,9 @@ def consume(config: Config, cluster: Cluster, job: Job, status: Status, stop: Ca
         if not config.settings.key and models > 1:
             log.info("no --key: each partition has one model. For one that learns from all, give --merge-partitions")
         if status.address:
-            log.info("metrics are at %s", status.address)
+            log.info("metrics are at %s/metrics", status.address)
+        if status.page:
+            log.info("the page is at %s/", status.address)
         config.compile()
         group.check_free(topics[0])  # compiling can take long
 

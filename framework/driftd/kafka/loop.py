@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from confluent_kafka import Consumer, Message, TopicPartition
@@ -21,6 +21,8 @@ from driftd.kafka.silence import Silence
 from driftd.kafka.transactions import AbortedError
 from driftd.monitoring.status import Status
 from driftd.pipeline import output
+from driftd.pipeline.trainer import Results
+from driftd.records.batch import Batch
 from driftd.runtime.worker import Input, Worker
 from driftd.state.head import AFRESH
 from driftd.state.positions import by_partition
@@ -139,7 +141,7 @@ class Loop:
             if given.are_windows:
                 self._process_windows(number, given)
                 continue
-            for batch, results in self._worker.batches(number, given):
+            for batch, results in self._batches(number, given):
                 for index, why in batch.rejected:
                     rejected(index, why)
                 self._outputs.alerts(number, results.alerts)
@@ -154,8 +156,14 @@ class Loop:
                 last_key = next(filter(None, reversed(batch.keys or ())), "")
                 self._status.note_batch(number, last_key, messages[0].timestamp()[1])
 
-    def _process_windows(self, number: int, given: Input) -> None:
+    def _batches(self, number: int, given: Input) -> Iterator[tuple[Batch, Results]]:
         for batch, results in self._worker.batches(number, given):
+            yield batch, results
+            if self._status.page:
+                self._status.page.history.observe(self._worker.owned[number].partition, batch, results)
+
+    def _process_windows(self, number: int, given: Input) -> None:
+        for batch, results in self._batches(number, given):
             self._outputs.alerts(number, results.alerts)
             if self._outputs.output:
                 names = [batch.keys[row] if batch.keys else "" for row in results.output_rows.tolist()]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from driftd.contracts.plugin import Array
-from driftd.monitoring.charts import COLOURS, SQUARE, Axis, Chart
+from driftd.monitoring.charts import COLOURS, TALL, Axis, Chart
 from driftd.pipeline.classes import is_positive
 from driftd.pipeline.partition import Partition
 from driftd.records.schema import class_identity
@@ -15,6 +15,7 @@ from driftd.records.values import as_text
 _REACH = 12.8
 """A metric's terms ``positives`` and ``negatives`` are histograms of the log odds, from minus this to this."""
 _GROUPS = 12
+_THRESHOLDS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
 
 
 class Histograms(NamedTuple):
@@ -67,17 +68,28 @@ def precision_recall(histograms: Histograms) -> tuple[Array, Array]:
     return found / flagged, found / found[-1]
 
 
+def thresholds(histograms: Histograms, flags_if_all: float) -> list[tuple[float, float, float, float]]:
+    """The precision, the recall and the flags at some round probabilities, each taken to the nearest bin."""
+    _, positives, negatives = histograms
+    rows = []
+    for threshold in _THRESHOLDS:
+        first = round((np.log(threshold / (1 - threshold)) / _REACH + 1) / 2 * len(positives))
+        if flagged := (found := positives[first:].sum()) + negatives[first:].sum():
+            share = flagged / (positives.sum() + negatives.sum())
+            rows.append((threshold, found / flagged, found / positives.sum(), share * flags_if_all))
+    return rows
+
+
 def charts(histograms: Histograms) -> list[Chart]:
     predicted, observed = calibration(histograms)
     ends = np.array([0.0, min(1.1 * max(predicted.max(), observed.max()), 1.0)])
-    rates = Chart("Observed rate, by predicted probability", Axis(ends), ends, SQUARE, floor=0.0, ceiling=ends[1])
+    rates = Chart("Observed rate, by predicted probability", Axis(ends), TALL)
     rates.line("calibrated", ends, COLOURS[2])
-    rates.line("model", observed, COLOURS[0], predicted)
-    rates.dots("", observed, COLOURS[0], predicted)
+    rates.line("model", observed, COLOURS[0], predicted, marked=True)
 
     precision, recall = precision_recall(histograms)
     rate = histograms.positives.sum() / (histograms.positives + histograms.negatives).sum()
-    curve = Chart("Precision, by recall", Axis(np.array([0.0, 1.0])), np.zeros(0), SQUARE)
+    curve = Chart("Precision, by recall", Axis(np.array([0.0, 1.0])), TALL, from_zero=True)
     curve.line("guessing", np.full(2, rate), COLOURS[2])
     curve.line("model", np.append(precision[0], precision), COLOURS[0], np.append(0.0, recall))
     return [rates, curve]

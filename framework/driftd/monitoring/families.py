@@ -212,3 +212,10 @@ def of_keys(
         yield gauge(f"key_{name}", text, "partition key", ((place, getattr(d, name)) for place, d in watched.items()))
     shares = (((*place, family), weight) for place, d in watched.items() for family, weight in families(place[0], [d]))
     yield gauge("key_track_weight", "A watched key's weight by drift family.", "partition key family", shares)
+
+
+def of_challengers(worker: Worker) -> Iterable[Metric]:
+    if verdicts := worker.verdicts():
+        figures = (((name, figure), value) for name, own in verdicts.items() for figure, value in own.items())
+        numbers = [(labels, value) for labels, value in figures if isinstance(value, int | float)]
+        yield gauge("challenger", "How a challenger compares with the main model.", "name figure", numbers)

@@ -1,13 +1,14 @@
-"""What the report shows, gathered in bounded memory as a replay goes by."""
+"""What the report shows, gathered in bounded memory as the records go by."""
 
 import math
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from driftd.contracts.evaluation import Scored
 from driftd.contracts.plugin import Array
+from driftd.monitoring.keys import Keys
 from driftd.monitoring.stretches import Stretch, stretches_of
 from driftd.pipeline.classes import is_positive
 from driftd.pipeline.describe import Description, describe, weights_by_family
@@ -17,8 +18,6 @@ from driftd.records.batch import Batch
 
 _POINTS = 120
 """There are at most twice as many; then neighbours merge."""
-_RECENT = 100
-_MOST_KEYS = 20_000
 _MOST_PARAMETERS = 200
 _MOST_ALARMS = 50
 
@@ -49,25 +48,24 @@ class History:
         self.key = key
         self._partition: Partition | None = None
         self.points: list[Point] = []
-        self.recent: deque[list[float]] = deque(maxlen=_RECENT)
-        """That key's last labels, predictions and intervals."""
         self.description: Description | None = None
-        self.keys: dict[str, list[float]] = {}
-        """Labels and summed error."""
+        self.keys, self.classes = Keys(), Counter[tuple[int, float]]()
+        """The second counts the labels, by partition and class."""
         self.alarms: deque[tuple[int, float, str, str]] = deque(maxlen=_MOST_ALARMS)
         """The record, its time, the detector and the key."""
         self.scales: dict[str, float] = {}
         """For each parameter, how much its feature varies."""
         self.watched = True
         """False if the replay has turned out to have no field monitor."""
-        self.records, self._stride = 0, 8
+        self.records, self._end, self._stride = 0, 0, 8
 
     def room(self) -> int:
-        """The most records that the next batch may have: one must not cross into the next point."""
-        return self._stride - self.records % self._stride
+        """How many records the next batch may have, if the points are to be evenly spaced."""
+        return self._end - self.records if self.records < self._end else self._stride
 
     def observe(self, partition: Partition, batch: Batch, results: Results) -> None:
-        if self.records % self._stride == 0:
+        if self.records >= self._end:
+            self._end = self.records + self._stride
             self.points.append(Point(self.records))
         first, point, engine = self.records, self.points[-1], partition.main.engine
         point.records = self.records = first + batch.count
@@ -91,11 +89,11 @@ class History:
             point.fields[name].add(stretch)
         if self.key is None and engine.names:
             self.key = engine.names[0]
-        if self._partition is None and self.key in engine.slots:
+        if self.key in engine.slots and (not self._partition or self._partition.number == partition.number):
             self._partition = partition
         if results.scored:
             self._note_errors(point, partition, results.scored, results)
-        if self.records % self._stride == 0:
+        if self.records >= self._end:
             self.finish()
             if len(self.points) == 2 * _POINTS:
                 self._merge()
@@ -119,17 +117,22 @@ class History:
         errors = _errors(scored)
         weights = ~np.isnan(errors) * (1.0 if scored.weight is None else scored.weight[:, 0])
         point.errors += [weights.sum(axis=1), np.nansum(weights * errors, axis=1)]
-        engine, slots = partition.main.engine, results.scored_slots
-        counts, sums = np.bincount(slots), np.bincount(slots, errors[0])
-        for slot in np.flatnonzero(counts).tolist():
-            totals = self.keys.setdefault(engine.names[slot], [0, 0.0])
-            totals[:] = totals[0] + counts[slot], totals[1] + sums[slot]
-        if len(self.keys) > _MOST_KEYS:
-            self.keys = dict(sorted(self.keys.items(), key=lambda item: -item[1][1])[: _MOST_KEYS // 2])
-        if partition is self._partition:
-            mine = np.flatnonzero(slots == engine.slots.get(self.key or "", -1))[-_RECENT:]
-            columns = (scored.label, scored.prediction, scored.lower, scored.upper, scored.likelihood)
-            self.recent.extend(np.column_stack([column[mine, 0] for column in columns]).tolist())
+        self.keys.add(partition.main.engine.names, results.scored_slots, results.scored_times, scored)
+        if scored.classes:
+            for code, count in zip(*np.unique(scored.label, return_counts=True), strict=True):
+                self.classes[partition.number, code] += count
+
+    def scored(self) -> int:
+        return round(sum(point.errors[0, 0] for point in self.points))
+
+    def gain_over_constant(self) -> float | None:
+        """1 less the error over that of each key's mean or, for classes, of always naming the commonest."""
+        if not self.classes:
+            return self.keys.gain_over_means()
+        commonest = {number: count for (number, _), count in reversed(self.classes.most_common())}
+        weight, mistakes = np.sum([point.errors[:, 0] for point in self.points], axis=0)
+        others = 1 - sum(commonest.values()) / self.classes.total()
+        return float(1 - mistakes / weight / others) if others and weight else None
 
     def _merge(self) -> None:
         for earlier, later in zip(self.points[::2], self.points[1::2], strict=True):

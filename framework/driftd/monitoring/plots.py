@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from driftd.monitoring.axes import is_date
-from driftd.monitoring.charts import COLOURS, HALF, RED, SMALL, Axis, Chart
+from driftd.monitoring.charts import COLOURS, SMALL, Axis, Chart
 from driftd.monitoring.history import History, Point
 from driftd.monitoring.stretches import Stretch
+from driftd.monitoring.wording import is_date
 from driftd.settings import Settings
 
 _MOST_PATHS, _MOST_FIELDS, _MOST_SHARES = 12, 8, 5
@@ -31,13 +31,13 @@ def errors(settings: Settings, points: Sequence[Point], axis: Axis) -> Chart | N
     if not len(points) or not totals[:, 0, 0].any():
         return None
     with np.errstate(invalid="ignore"):
-        model, reactive, persistent, baseline = means = (totals[:, 1] / totals[:, 0]).T
-    chart = Chart("Share of mistakes" if settings.classify else "Mean absolute error", axis, means, floor=0.0)
+        model, reactive, persistent, baseline = (totals[:, 1] / totals[:, 0]).T
+    chart = Chart("Share of mistakes" if settings.classify else "Mean absolute error", axis, from_zero=True)
     chart.line("last label known", persistent, COLOURS[2])
     chart.line("reacting alone", reactive, COLOURS[1])
     chart.line("your baseline", baseline, COLOURS[3])
     chart.line(settings.model, model, COLOURS[0])
-    chart.ticks("alarm", [x for x, point in zip(axis.places, points, strict=True) if point.alarms], RED)
+    chart.ticks("alarm", [x for x, point in zip(axis.places, points, strict=True) if point.alarms])
     return chart
 
 
@@ -49,45 +49,28 @@ def drifted_fields(points: Sequence[Point], axis: Axis) -> Iterable[Chart]:
         is_category = any(s.categories is not None for s in stretches)
         charts = [(_shares if is_category else _values)(name, axis, stretches)]
         if np.nanmax(missing := 1 - present / records) > 0.05:
-            charts.append(Chart(f"{name}: share missing", axis, np.zeros(0), HALF))
+            charts.append(Chart(f"{name}: share missing", axis))
             charts[-1].line("", missing, COLOURS[1])
         alarms = [x for x, point in zip(axis.places, points, strict=True) if name in point.drifted]
         for chart in charts:
-            chart.ticks("drift", alarms, RED, tall=True)
+            chart.ticks("drift", alarms)
         yield from charts
 
 
 def _values(name: str, axis: Axis, stretches: Sequence[Stretch]) -> Chart:
     rows = [(s.lowest, s.total / s.present, s.highest) if s.present else (np.nan,) * 3 for s in stretches]
-    lowest, mean, highest = values = np.array(rows).T
-    chart = Chart(name, axis, values, HALF)
-    chart.band("range", lowest, highest, COLOURS[0], 0.15)
+    lowest, mean, highest = np.array(rows).T
+    chart = Chart(name, axis)
+    chart.band("range", lowest, highest, COLOURS[0])
     chart.line("mean", mean, COLOURS[0])
     return chart
 
 
 def _shares(name: str, axis: Axis, stretches: Sequence[Stretch]) -> Chart:
-    chart, counts = Chart(name, axis, np.zeros(0), HALF), [s.categories or Counter() for s in stretches]
+    chart, counts = Chart(name, axis), [s.categories or Counter() for s in stretches]
     for (category, _), colour in zip(sum(counts, Counter()).most_common(_MOST_SHARES), COLOURS, strict=False):
         shares = [count[category] / (s.present or np.nan) for count, s in zip(counts, stretches, strict=True)]
         chart.line(category, np.array(shares), colour)
-    return chart
-
-
-def predictions(settings: Settings, history: History) -> Chart | None:
-    if not history.recent:
-        return None
-    label, prediction, lower, upper, likelihood = np.array(history.recent).T
-    title = f"The last {len(label)} labels of {settings.target[0]}"
-    axis = Axis(np.arange(1, len(label) + 1, dtype=np.float64))
-    if settings.classify:
-        chart = Chart(title, axis, np.zeros(0))
-        chart.dots("probability given to the true class", likelihood, COLOURS[0])
-        return chart
-    chart = Chart(title, axis, np.array([label, lower, upper]))
-    chart.band("interval", lower, upper, COLOURS[0], 0.15)
-    chart.line("prediction", prediction, COLOURS[0])
-    chart.dots("label", label, "currentColor")
     return chart
 
 
@@ -95,7 +78,7 @@ def weights(title: str, course: Sequence[Mapping[str, float]], axis: Axis) -> Ch
     """``course`` has the weights at each point."""
     if not course or not course[-1]:
         return None
-    chart = Chart(title, axis, np.zeros(0), (960, 190))
+    chart = Chart(title, axis)
     chart.stack({name: np.array([named.get(name, np.nan) for named in course]) for name in course[-1]})
     return chart
 
@@ -109,6 +92,6 @@ def coefficients(history: History, axis: Axis) -> Iterable[Chart]:
         return float((high - low) * history.scales[name])
 
     for name in sorted(paths, key=movement, reverse=True)[:_MOST_PATHS]:
-        chart = Chart(name, axis, paths[name], SMALL)
+        chart = Chart(name, axis, SMALL)
         chart.line("", paths[name], COLOURS[0])
         yield chart

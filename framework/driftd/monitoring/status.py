@@ -9,6 +9,7 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from driftd.monitoring import families, field_families
+from driftd.monitoring.live import LivePage
 from driftd.pipeline.describe import Description, describe
 from driftd.runtime.worker import Worker
 
@@ -27,7 +28,8 @@ class Status(Collector):
     def __init__(self, model: str, watch: Sequence[str] = ()) -> None:
         self.ready = False
         self.address: str | None = None
-        """Where the metrics are served, if they are."""
+        """Where the metrics and the page are served, if they are."""
+        self.page: LivePage | None = None
         self._watch = watch
         self._turned: float | None = None
         self._saved, self._snapshot_due, self._sample_due = time.monotonic(), 0.0, 0.0
@@ -95,6 +97,8 @@ class Status(Collector):
 
     def publish(self, worker: Worker, lag: Callable[[int], int], restoring: int, missed: int) -> None:
         """Call it on every turn of the loop. It does little on most of them."""
+        if self.page:
+            self.page.make_if_wanted(worker)
         now = self._turned = time.monotonic()
         if self._latest and now >= self._sample_due:
             self._sample(worker)
@@ -113,6 +117,7 @@ class Status(Collector):
             *map(self._never_falling, families.of_partitions(worker, lag)),
             *map(self._never_falling, field_families.of_fields(worker)),
             *families.of_evaluators(worker),
+            *families.of_challengers(worker),
             *families.of_keys(worker, {number: list(keys.values()) for number, keys in self._sampled.items()}, watched),
             families.counter("missed_records", "Offsets that aged out before they were read.", "", [((), missed)]),
         ]

@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from driftd.monitoring.axes import moment
+from driftd.monitoring.wording import moment
 from driftd.pipeline.drift_words import what_happened
 from driftd.pipeline.feature_drift import CONFIDENCE, PREDICTIONS
 
 _TIE = 0.01
-_MOST_NAMED = 6
+_FEWEST_LABELS, _FEWEST_RECORDS = 100, 2000
+"""With fewer, nothing is said of the errors; and of drift."""
 _MOST_HORIZONS = 3
 """More than so many share one sentence."""
 
@@ -18,23 +19,29 @@ class Verdict(NamedTuple):
 
     sentences: list[str]
     drifts: list[str]
-    """A sentence for each of the first few fields that drifted."""
+    """A sentence for each field that drifted."""
 
 
-def verdict(summary: Mapping[str, Any], classify: bool, watched: bool) -> Verdict:
-    """``watched`` says whether any field monitor ran."""
-    sentences = list(_comparisons(summary, classify)) or ["No prediction could be compared with the naive rule."]
+def verdict(summary: Mapping[str, Any], classify: bool, watched: bool, over_constant: float | None = None) -> Verdict:
+    """``watched`` says whether any field monitor ran. ``over_constant`` is the gain over the best constant."""
+    sentences = list(_comparisons(summary, classify, over_constant))
+    if summary["learned"] < _FEWEST_LABELS or not sentences:
+        sentences = [f"There is too little to judge the model by: {summary['learned']:,} labels."]
     first = {drift["field"]: drift for drift in reversed(summary["feature_drift"])}
     drifts = [drift for drift in summary["feature_drift"] if first[drift["field"]] is drift]
     if count := sum(summary["alarms"].values()):
         sentences.append(f"A rise in the error raised {'one alarm' if count == 1 else f'{count:,} alarms'}.")
     if drifts:
-        more = f"; these are the first {_MOST_NAMED}" if len(drifts) > _MOST_NAMED else ""
-        sentences.append(f"{_subjects(list(first)).capitalize()} drifted{more}:")
+        sentences.append(f"{_subjects(list(first)).capitalize()} drifted:")
+    elif not watched:
+        sentences.append("The fields were not watched for drift.")
     else:
-        sentences.append("No field drifted." if watched else "The fields were not watched for drift.")
+        is_judged = summary["records"] >= _FEWEST_RECORDS
+        sentences.append(
+            "No drift was found in any field." if is_judged else "There are too few records to judge drift."
+        )
     named = [f"At {when(drift)}, {field_name(drift['field'])} {what_happened(drift)}." for drift in drifts]
-    return Verdict(sentences, named[:_MOST_NAMED])
+    return Verdict(sentences, named)
 
 
 def when(drift: Mapping[str, Any]) -> str:
@@ -61,12 +68,20 @@ def _subjects(names: Sequence[str]) -> str:
     return " and ".join(fields + outputs)
 
 
-def _comparisons(summary: Mapping[str, Any], classify: bool) -> Iterator[str]:
+def _comparisons(summary: Mapping[str, Any], classify: bool, over_constant: float | None) -> Iterator[str]:
+    """The first is with the simple rule that is hardest to beat."""
     figures, naive = summary["metrics"]["all"], "the naive rule of repeating the last label"
-    if (ratio := figures.get("relative_mae")) is not None:
-        yield f"The model is {_compared(1 - ratio, naive, 'its mean absolute error')}."
-    if (gain := figures.get("kappa_temporal")) is not None:
-        yield f"The model is {_compared(gain, naive, 'its share of mistakes')}."
+    if classify:
+        rules = [(figures.get("kappa_temporal"), naive, "its share of mistakes")]
+        rules.append((over_constant, "always naming the commonest class", "its share of mistakes"))
+    else:
+        ratio = figures.get("relative_mae")
+        rules = [(None if ratio is None else 1 - ratio, naive, "its mean absolute error")]
+        rules.append((over_constant, "the mean of the labels", "its root mean squared error"))
+    if known := [rule for rule in rules if rule[0] is not None]:
+        yield f"The model is {_compared(*min(known))}."
+    if (auc := figures.get("auc")) is not None:
+        yield f"Its scores rank with an AUC of {auc:.2f}, where guessing has 0.5."
     if (gain := figures.get("baseline_gain")) is not None:
         measure = "its log loss" if classify else "its mean absolute error"
         yield f"The model is {_compared(gain, 'your baseline', measure)}."

@@ -45,6 +45,7 @@ class Config:
         """Whether a record that brings its label needs nothing but the engine."""
         self.unlearned = Stretches(settings)
         self.notices = Notices()
+        self.challengers: dict[str, Config] = {}
         self.model = wire_model(settings, self.registry)
         self.known = Known(settings)
         self.detectors = self._detectors() if settings.anomalies else []
@@ -86,6 +87,8 @@ class Config:
 
     def check_lasting_state(self) -> None:
         """Call it before any state is stored that outlives the process, and before any is read."""
+        for challenger in self.challengers.values():
+            challenger.check_lasting_state()
         pickled = [p for *_, p in self.model.predictors if isinstance(p, ObjectPredictor) and p.pickles]
         if pickled and not self.settings.allow_pickle:
             raise UsageError(
@@ -96,6 +99,8 @@ class Config:
     def compile(self) -> None:
         """Do now what would otherwise hold up the first record."""
         _ = self.compiled, self.compiled_field_monitors
+        for challenger in self.challengers.values():
+            challenger.compile()
         if self.validator:
             _ = self.compiled_copy
         if self.settings.horizon and not self.model.forecaster:

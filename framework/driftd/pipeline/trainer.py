@@ -54,6 +54,12 @@ class Results(NamedTuple):
     forecasts: Made | None = None
     alerts: Sequence[tuple[int, dict[str, Any]]] = ()
     """Each with the row of the batch that set it off."""
+    scored_operations: slice | NDArray[np.intp] = slice(0)
+
+    @property
+    def scored_times(self) -> Array:
+        """The time of each scored label's record, on the local clock."""
+        return self.outputs.values["moment"][self.scored_operations]
 
     @property
     def late_scores(self) -> NDArray[np.intp]:
@@ -138,15 +144,16 @@ class Trainer:
             self.counts["duplicate"] += int(np.count_nonzero(known))
             labelled &= ~known
         self.counts["learned"] += int(np.count_nonzero(labelled & np.asarray(operations.repeats, bool)))
-        scored, scored_slots = None, outputs.slots[:0]
+        scored, where = None, _where(np.zeros(1, bool))
         if self.tallies:
             chosen = labelled & np.asarray(schedule.scored, bool) & ~np.isnan(values["prediction"][:, 0])
             if len(self.config.settings.target) > 1:
                 chosen &= ~values["lacking"].any(axis=1)
             if chosen.any():
-                scored, scored_slots = self._score(outputs, chosen, schedule), outputs.slots[_where(chosen)]
+                scored, where = self._score(outputs, chosen, schedule), _where(chosen)
         predicted, alarms = _where(kinds & PREDICT != 0), list(self._alarms(outputs))
-        return Results(outputs.rows[predicted], values.rows(predicted), scored, scored_slots, alarms, schedule, outputs)
+        rows, slots = outputs.rows[predicted], outputs.slots[where]
+        return Results(rows, values.rows(predicted), scored, slots, alarms, schedule, outputs, scored_operations=where)
 
     def peek(self, batch: Batch, stamps: Array) -> Results:
         """Predict each record and keep nothing of it."""

@@ -50,7 +50,7 @@ class SavedSchema(msgspec.Struct):
     in_years: bool | None = None
     """Whether times that are plain numbers count years, as the first has shown."""
     sparse: set[str] = set()
-    """Objects whose names have turned out to be ids. Their further names are entries, and get no column."""
+    """Objects whose names have turned out to be ids. Their names are entries, and no further one gets a column."""
 
 
 class Schema:

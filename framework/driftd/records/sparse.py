@@ -37,7 +37,7 @@ def entries_of(record: Record, schema: Schema) -> Entries:
     for name, value in sorted(record.items(), key=lambda pair: str(pair[0])):
         if type(value) is Tags and schema.is_feature(name):
             found |= dict.fromkeys((f"{name}: {tag}" for tag in sorted(set(map(_folded, value)))), 1.0)
-        elif name not in schema.places and schema.is_sparse(name):
+        elif schema.is_sparse(name):
             if (text := schema.values.text(value)) is not None:
                 found |= _member(name, text, schema)
         elif type(value) is str and _is_text(name, value, schema):

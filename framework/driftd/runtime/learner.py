@@ -28,7 +28,10 @@ from driftd.settings import Settings
 from driftd.state import snapshot
 from driftd.state.saved import OWN_OPTIONS
 
-_STREAM_OPTIONS = {"id", "evaluator", "validation", "format", "migrate", "skip_labels", "every", "aggregate", "grace"}
+_STREAM_OPTIONS = {
+    *("id", "evaluator", "validation", "format", "migrate", "skip_labels"),
+    *("every", "aggregate", "grace", "challenger", "promote"),
+}
 
 
 class Learner:

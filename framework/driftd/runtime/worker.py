@@ -12,6 +12,7 @@ import numpy as np
 
 from driftd.contracts.formats import Record, Records
 from driftd.errors import BadRecordError, DriftdError
+from driftd.pipeline import comparison
 from driftd.pipeline.config import Config
 from driftd.pipeline.drift_alerts import drift_alerts
 from driftd.pipeline.drift_words import told
@@ -23,6 +24,7 @@ from driftd.pipeline.trainer import Results
 from driftd.records.batch import Batch
 from driftd.records.reader import MismatchError, Reader
 from driftd.state.checkpoint import Checkpointed
+from driftd.state.contested import Contested
 from driftd.state.positions import SILENCE
 from driftd.state.store import Store, Writes
 
@@ -82,7 +84,7 @@ class Worker:
     def restore(self, number: int, among: int = 1, cancelled: Callable[[], bool] = bool) -> Checkpointed:
         """Read one of ``among`` partitions. It may run on another thread; add the result to `owned`."""
         room = max(self._settings.max_keys // among, 1)
-        return Checkpointed(
+        return (Contested if self.config.challengers else Checkpointed)(
             self.config,
             self.store,
             number,
@@ -154,6 +156,8 @@ class Worker:
             self._skip_labels(given, batch)
         read = partition.counts["accepted"]
         results = partition.process(batch)
+        if isinstance(held := self.owned[number], Contested):
+            self._challenge(held, given, batch, results)
         if results.scored:
             self._registry.announce("on_scored", partition=public, scored=results.scored)
         for key, detector, row in results.alarms:
@@ -179,6 +183,23 @@ class Worker:
         if self._in_run["records"] >= (100 * _BLOCK if self._settings.id else _BLOCK):
             self.check_labels()
         return batch, results
+
+    def _challenge(self, held: Contested, given: Input, batch: Batch, results: Results) -> None:
+        """Give each challenger the records of a batch, and compare what it makes of their labels."""
+        main, end = list(comparison.losses(held.partition, batch, results)), batch.first + batch.count
+        for name, challenger in list(held.challengers.items()):
+            partition, first, losses = challenger.partition, batch.first, list[Any]()
+            try:
+                while first < end:
+                    own = self._read(partition.reader, given, first, min(partition.room, end - first))
+                    if self.config.unlearned:
+                        self._skip_labels(given, own)
+                    first += own.count
+                    losses += comparison.losses(partition, own, partition.process(own))
+            except Exception as error:
+                held.fail(name, error)
+            else:
+                held.comparisons[name].add(comparison.paired(main, losses))
 
     def announce_alerts(self, number: int, alerts: Sequence[Alert]) -> None:
         for alert in alerts:
@@ -266,7 +287,17 @@ class Worker:
             held.evict(int(share * held.keys))
 
     def summary(self) -> dict[str, Any]:
-        return summarise(self.config, [held.partition for held in self.owned.values()])
+        summary = summarise(self.config, [held.partition for held in self.owned.values()])
+        return summary | {"challengers": self.verdicts()} if self.config.challengers else summary
+
+    def verdicts(self) -> dict[str, dict[str, Any]]:
+        """How each challenger compares with the main model."""
+        contests, found = [held for held in self.owned.values() if isinstance(held, Contested)], {}
+        for name in self.config.challengers:
+            found[name] = comparison.verdict([held.comparisons[name] for held in contests])
+            if any(name not in held.challengers for held in contests):
+                found[name]["verdict"] = "stopped"
+        return found
 
 
 class _Throttle:

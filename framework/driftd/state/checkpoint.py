@@ -19,7 +19,7 @@ from driftd.state import codec
 from driftd.state.compatibility import check_head, is_false_start
 from driftd.state.entries import Entries
 from driftd.state.head import AFRESH, HEAD, Head, Progress, head_entry, prefixes_for, read_head, reading
-from driftd.state.store import Changes, Store
+from driftd.state.store import Changes, Readable, Store
 from driftd.state.stored_trainer import MAIN_KEYS, StoredTrainer, prefix_of
 
 
@@ -38,7 +38,7 @@ class Checkpointed:
     def __init__(
         self,
         config: Config,
-        store: Store,
+        store: Readable,
         number: int,
         *,
         room: int,
@@ -94,7 +94,7 @@ class Checkpointed:
         return self._label_counts() - self._counts_at_restore
 
     def _restore(
-        self, store: Store, head: Head, tables: codec.Sections, entries: Iterator[tuple[str, bytes]], room: int
+        self, store: Readable, head: Head, tables: codec.Sections, entries: Iterator[tuple[str, bytes]], room: int
     ) -> None:
         partition, by_prefix = self.partition, {stored.prefix: (stored, t) for stored, t in self._trainers}
         partition.clock = head.clock

@@ -95,3 +95,14 @@ def unpack(name: str, data: bytes) -> Unpacked:
     body = lz4.block.decompress(rest)
     end = 4 + struct.unpack_from("<I", body)[0]
     return Unpacked(version, body[4:end], np.frombuffer(body, "<f8", offset=end).astype(np.float64))
+
+
+def renamed(data: bytes, name: str, new_name: str) -> bytes:
+    """An entry with the checksum of another name. One that is damaged stays so."""
+    if name == new_name or len(data) < _START.size:
+        return data
+    magic, version, checksum = _START.unpack_from(data)
+    rest = data[_START.size :]
+    if version > 1 and zlib.crc32(rest, zlib.crc32(name.encode())) == checksum:
+        return _START.pack(magic, version, zlib.crc32(rest, zlib.crc32(new_name.encode()))) + rest
+    return data

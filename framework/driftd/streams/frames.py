@@ -75,7 +75,8 @@ class Backtest:
         ).to_native()
 
     def _repr_html_(self) -> str:
-        return f'<iframe sandbox srcdoc="{html.escape(self.report)}" style="width:100%;height:48rem;border:0"></iframe>'
+        style = "width:100%;height:48rem;border:0"
+        return f'<iframe sandbox="allow-scripts" srcdoc="{html.escape(self.report)}" style="{style}"></iframe>'
 
 
 def _typed(cells: list[Any]) -> list[Any]:

@@ -13,7 +13,7 @@ import msgspec
 
 from driftd.contracts.hooks import hookimpl
 from driftd.monitoring.history import History
-from driftd.pipeline.config import Config
+from driftd.pipeline.challengers import with_challengers
 from driftd.runtime.worker import Worker
 from driftd.settings import Settings
 from driftd.streams import replay as replaying
@@ -72,7 +72,7 @@ def run(
     history: History | None = None,
 ) -> Iterator[tuple[Replayed, Worker]]:
     """Replay it all. The worker is open within the block."""
-    config, result = Config(Settings.of(options)), Replayed()
+    config, result = with_challengers(Settings.of(options)), Replayed()
     config.registry.listen(_Listener(result))
     durable = state_dir is not None
     with contextlib.ExitStack() as stack:

@@ -55,10 +55,11 @@ class Curve(Forest, FeatureMap):
             return
         self.read_record(context)
         self.evaluate()
-        self.labels, self.last_time = self.labels + 1, context.time
+        self.labels, self.last_time, is_wild = self.labels + 1, context.time, False
         for o in range(len(label)):
             reach = 30 * self.units[1, o] if self.labels > 16 and self.units[1, o] else math.inf
             deviation = min(max(label[o] - self.units[0, o], -reach), reach)
+            is_wild |= abs(deviation) == reach
             error, slow = deviation - self.units[1, o] * self.scores[o], self.errors[2, o]
             for k in range(len(_RATES)):
                 self.errors[k, o] += _RATES[k] * (error - self.errors[k, o])
@@ -66,7 +67,7 @@ class Curve(Forest, FeatureMap):
             if self.labels <= 256 or not self.units[1, o]:
                 self.units[0, o] += deviation / self.labels
                 self.units[1, o] += (abs(label[o] - self.units[0, o]) - self.units[1, o]) / self.labels
-        if self.labels > 16:
+        if self.labels > 16 and not is_wild:
             place = self.keep(context.weight)
             for o in range(len(label)):
                 target = (label[o] - self.units[0, o]) / self.units[1, o] if self.units[1, o] else 0.0

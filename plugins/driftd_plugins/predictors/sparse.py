@@ -22,6 +22,7 @@ class Sparse(Predictor):
 
     weights = State(lambda plugin, _: plugin.slots * vars(plugin)["has_entries"], 2, scope="partition", dtype=F)
     """Each with the sum of its squared slopes."""
+    intercepts = State("outputs", 2, scope="partition", dtype=F)
     count = Scalar(scope="partition")
 
     scores = Scratch("outputs")
@@ -37,7 +38,7 @@ class Sparse(Predictor):
     def score(self, query: Query) -> None:
         """In units of the labels' spread, or as log odds."""
         for o in range(len(self.scores)):
-            self.scores[o] = 0.0
+            self.scores[o] = np.float64(self.intercepts[o, 0])
             for e in range(len(query.entries)):
                 self.scores[o] += np.float64(self.weights[self.slot_of(query.entries[e], o), 0]) * query.entries[e, 1]
 
@@ -83,8 +84,12 @@ class Sparse(Predictor):
             miss = label[o] - scores[o] if query.classes else (label[o] - query.guess[o]) / query.spread[o] - scores[o]
             miss = query.weight * min(max(miss, -3.0), 3.0)
             rate = self.rate * (2 / size**0.25 if query.classes else 0.5 / math.sqrt(size))
+            step(self.intercepts[o], miss, rate)
             for e in range(len(query.entries) if abs(miss) > 1e-4 else 0):
-                slot, slope = self.slot_of(query.entries[e], o), miss * query.entries[e, 1]
-                squares = np.float64(self.weights[slot, 1]) + slope * slope
-                self.weights[slot, 0] = np.float64(self.weights[slot, 0]) + rate * slope / math.sqrt(squares + 0.1)
-                self.weights[slot, 1] = squares
+                step(self.weights[self.slot_of(query.entries[e], o)], miss * query.entries[e, 1], rate)
+
+
+@kernel
+def step(cells: Array, slope: float, rate: float) -> None:
+    squares = np.float64(cells[1]) + slope * slope
+    cells[0], cells[1] = np.float64(cells[0]) + rate * slope / math.sqrt(squares + 0.1), squares

@@ -159,7 +159,7 @@ class Quantiles(Stage):
             operation.upper[o] = quantile_at(grid, self.positions[1])
         if self.gives_means:
             counted = min(max(errors[_ERRORS] - _SETTLED, 1.0), 2000.0) / (1 + operation.delay / 4)
-            own = sure(errors[_BIAS], 2 * max(self.moments[o, kind, _SQUARES], 2.0) / counted)
+            own = sure(errors[_BIAS], 2 * max(self.moments[o, kind, _SQUARES], 2.0, 2 * errors[_BIAS] ** 2) / counted)
             operation.prediction[o] += scale * (standard[GRID] + own)
             if len(operation.added):
                 operation.added[o] += operation.prediction[o] - middle
@@ -223,8 +223,9 @@ class Quantiles(Stage):
         moments[_COUNT] += worth
         rate = 1 / min((moments[_SEEN] + 1) / 2, _MEMORY)
         moments[_SHARES] += rate * (share - moments[_SHARES])
-        moments[_TOTAL] += rate * share / moments[_SHARES] * (z - moments[_TOTAL])
-        moments[_SQUARES] += rate * (z * z - moments[_SQUARES])
+        pull = share / moments[_SHARES]
+        moments[_TOTAL] += rate * pull * (z - moments[_TOTAL])
+        moments[_SQUARES] += rate * ((pull * z) ** 2 - moments[_SQUARES])
         if moments[_SEEN] < 4 * _REFRESH or moments[_SEEN] % _REFRESH == 0:
             self.refresh(histogram, moments, self.standard[o, kind])
 
@@ -241,7 +242,7 @@ class Quantiles(Stage):
             below += histogram[cell]
         moments[_COUNT] *= 1 - _REFRESH / _MEMORY / 2
         standard[MEDIAN] = sure(standard[MEDIAN], 2 / moments[_COUNT])
-        standard[GRID] = sure(moments[_TOTAL], (moments[_SQUARES] + 1 / moments[_SEEN]) / moments[_COUNT])
+        standard[GRID] = sure(moments[_TOTAL], (moments[_SQUARES] + 30 / moments[_SEEN]) / moments[_COUNT])
         sort(standard[:GRID])
 
 
