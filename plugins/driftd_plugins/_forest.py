@@ -18,8 +18,8 @@ _BINS, _COLUMNS, _ROWS = 64, 24, 2048
 _BINS_A_SPREAD = 14
 """Near the mean. Further out they are wider."""
 MOST_OUTPUTS = 8
-_FIRST_LABELS, _GROWTH = 256, 0.4
-"""The forest is first grown after so many labels, and again whenever they have grown by this share."""
+_FIRST_LABELS, _GROWTH, _USUAL_INTERVAL = 256, 0.4, 2048.0
+"""A forest is first grown after so many labels, and again when they have grown by this share, or by so many."""
 _FEWEST_ROWS, _PENALTY = 12.0, 2.0
 _FEATURE, _THRESHOLD = range(2)
 _EXTRA = 3
@@ -118,7 +118,7 @@ class Forest(Plugin):
 
     @kernel
     def grow_if_due(self, classes: bool) -> None:
-        """The trees of a forest are spread over the first eighth of the labels until the next."""
+        """A forest's trees are spread over the first eighth of the labels until the next. Old streams wait longer."""
         if self.count < self.due:
             return
         rows, which, tree = min(int(self.count), self.memory), int(self.forests) % 2, int(self.grown)
@@ -127,7 +127,7 @@ class Forest(Plugin):
         self.grow_tree(self.nodes[which, tree], self.leaves[which, tree], self.sample(rows, classes), classes)
         for place in range(rows):
             self.add_tree(which, tree, place)
-        interval = min(_GROWTH * self.begun, self.memory * (1 + self.forests / 32))
+        interval = min(_GROWTH * self.begun, max(_USUAL_INTERVAL, self.begun / 10), 4.0 * self.memory)
         self.grown, self.due = tree + 1, self.count + interval / 8 / self.trees
         if self.grown == self.trees:
             self.forests, self.grown, self.due = self.forests + 1, 0.0, self.begun + interval

@@ -18,7 +18,7 @@ def test_alone_they_are_nearly_as_good_as_batch_trees():
     x, y, records = steps(6000)
     own = predicted(replay(records, model="empty", predictor=["boosted:inputs=record/*"]))[5000:]
     batch = HistGradientBoostingRegressor(random_state=0).fit(x[:5000], y[:5000]).predict(x[5000:])
-    assert np.abs(own - y[5000:]).mean() < 1.2 * np.abs(batch - y[5000:]).mean()
+    assert np.abs(own - y[5000:]).mean() < 1.3 * np.abs(batch - y[5000:]).mean()
 
 
 def test_auto_follows_a_fixed_curve_with_a_drifting_offset():

@@ -38,7 +38,8 @@ def open_worker(config: Config, state_dir: Path | None) -> Iterator[Worker]:
     if state_dir:
         config.check_lasting_state()
     with contextlib.closing(SqliteStore(state_dir)) as store:
-        check_seed(config, store)
+        if not config.challengers:  # one of those may have been the main model
+            check_seed(config, store)
         yield Worker(config, store, None, holdout_records(config))
 
 

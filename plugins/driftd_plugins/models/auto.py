@@ -107,7 +107,8 @@ def _for_classes(request: Request) -> tuple[Predictor, ...]:
         Ridge(anchor="center", inputs="scaled/* categories/slow* calendar/day*", penalty=50.0, memory=1e5),
         Net(anchor="center", inputs="scaled/* categories/* calendar/day*"),
     )
-    trees = Boosted(anchor="center", inputs="* -calendar/year*", rate=0.15)
+    trees = Boosted(anchor="center", inputs="* -calendar/year*", rate=0.15, memory=65_536)  # a rare class needs many
+    trees_first = Boosted(anchor="center", inputs="record/* category/*", rate=0.1)
     neighbours = (Neighbours(memory=memory) for memory in (50, 300, 2048, 16384))
     mending = (Ridge(inputs="lags/guess* tracks/*", memory=4000.0),) if request.baseline else ()
-    return (*correcting, *free, *neighbours, *mending, trees, Sparse())
+    return (*correcting, *free, *neighbours, *mending, trees, trees_first, Sparse())
