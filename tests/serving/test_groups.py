@@ -3,8 +3,10 @@
 import contextlib
 import json
 import time
+from collections import Counter
 
 import pytest
+from confluent_kafka.admin import NewPartitions
 
 from driftd import DriftdError, Learner
 from driftd.kafka import snapshots
@@ -143,3 +145,23 @@ def test_nobody_sees_half_of_a_restore_that_is_interrupted(kafka, tmp_path, monk
     command(kafka, "restore", tmp_path / "model", "--topic", topic, "--rewind")
     assert not any("main/key/later" in own for own in entries(cluster, group).values())
     assert consume_to_end(kafka, topic, *TTMP, "--key", "k") == summary
+
+
+@pytest.mark.parametrize("more", [[], ["--merge-partitions"]], ids=["apart", "merged"])
+def test_each_key_goes_on_where_it_was_when_a_topic_gains_partitions(kafka, tmp_path, more):
+    topic, records = kafka.topic(2), linear_records(600, keys=12)
+    options = [*TTMP, "--key", "k", "--output-topic", f"{topic}-out", *more]
+    kafka.send(topic, as_messages(records[:300], "k"))
+    consume_to_end(kafka, topic, *options)
+    kafka.admin.create_partitions([NewPartitions(topic, 4)])[topic].result()
+    wait_for(lambda: kafka.partitions(topic) == 4)
+    kafka.send(topic, as_messages(records[300:], "k"))
+    command(kafka, "save", "--topic", topic, "--output", tmp_path / "model")
+    command(kafka, "restore", tmp_path / "model", "--topic", topic, "--group", f"{topic}-grown")
+    consume_to_end(kafka, topic, *options, "--group", f"{topic}-grown")
+    lines = [json.loads(message.value()) for message in kafka.read(f"{topic}-out")]
+    expected = replay(records, model="ttmp", key="k").predictions
+    assert any(line["partition"] >= 2 for line in lines)
+    assert Counter((line["key"], line["prediction"]) for line in lines) == Counter(
+        (line["key"], line["prediction"]) for line in expected
+    )

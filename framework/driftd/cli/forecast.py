@@ -60,7 +60,9 @@ def forecast(
         found = _replayed(path, sort, _configured(contenders(settings)[0], totals), plans, totals)
     else:
         with contextlib.closing(store_to_read(state_dir, group, topic, brokers, properties, pairs)) as store:
-            found = dict(stored_forecasts(store, lambda head: _stored(head.settings, settings, plans, totals), totals))
+            each = stored_forecasts(store, lambda head: _stored(head.settings, settings, plans, totals), totals)
+            # Once a topic has gained partitions, a key may be in several. The one that has gone on comes last.
+            found = dict(sorted(each, key=lambda pair: pair[1]["forecasts"][0]["time"]))
         if not found:
             raise DriftdError(f"{store.name} holds no forecasts; they are made with --horizon")
     if as_json:

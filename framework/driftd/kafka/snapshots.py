@@ -15,6 +15,7 @@ from driftd.kafka.changelog import Changelog
 from driftd.kafka.cluster import Cluster
 from driftd.kafka.follower import Follower
 from driftd.kafka.group import CHANGELOG_MARK
+from driftd.kafka.growing import grown
 from driftd.kafka.retry import failing_as
 from driftd.kafka.transactions import AbortedError
 from driftd.pipeline.partition import FILE
@@ -97,6 +98,8 @@ def _fitted(checkpoints: Mapping[int, Saved], topic: Topic) -> dict[int, Saved]:
     if history:
         log.warning("keys that only the snapshot's replayed history has need the snapshot as --warm-start too")
     source = input_topic(next(iter(saved.values())).head.positions)
+    if source and source["name"] == topic.name and source["partitions"] < topic.partitions:
+        return grown(saved, source["partitions"], topic.partitions)
     if (count := source["partitions"] if source else 1) != topic.partitions:
         hint = "" if source else "; to spread its keys over them, give it to `consume --warm-start`"
         raise DriftdError(f"the snapshot is of {count} partition(s), but {topic.name} has {topic.partitions}{hint}")

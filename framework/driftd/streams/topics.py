@@ -13,6 +13,7 @@ from driftd.state.positions import MERGED
 ROLES = ("input", "labels")
 LOADED_APART = 4096
 """So many records with no label between them are a sign that the timestamps only tell when each topic was loaded."""
+_GROWING = "To keep them, `driftd save` this group and `driftd restore` it into a new one"
 _UNKNOWN_IDS = ("", "A" * 22)
 """The embedded broker gives no topic id, and one before Kafka 2.8 gives all zeros, here in base64."""
 
@@ -54,7 +55,7 @@ def topic_change(before: Topic, now: Topic) -> str:
         return f"topic {now.name} has been deleted and created again, so the saved offsets mean nothing"
     if before.partitions != now.partitions:
         counts = f"from {before.partitions} to {now.partitions} partitions"
-        return f"topic {now.name} has gone {counts}, which parts keys from their models"
+        return f"topic {now.name} has gone {counts}, which parts keys from their models. {_GROWING}"
     return ""
 
 
