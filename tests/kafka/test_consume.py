@@ -4,13 +4,14 @@ import json
 import os
 import signal
 import socket
+from operator import itemgetter
 
 import pytest
 from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import NewPartitions
 
 from driftd.testing import replay
-from support import driftd, free_port, linear_records, summary_of, wait_for, write_lines
+from support import driftd, free_port, linear_records, read_lines, summary_of, wait_for, write_lines
 from support.broker import PASSWORD, USER
 from support.workers import as_messages, by_position, consume_to_end
 
@@ -315,3 +316,16 @@ def test_a_transactional_input_has_gaps_that_are_believed(kafka, tmp_path):
     assert consume_to_end(kafka, topic, *TTMP)["metrics"] == replay(records[10:40], model="ttmp").metrics
     driftd("record", "--topic", topic, "--output", tmp_path / "t.rec", "--brokers", kafka.address)
     assert replay(tmp_path / "t.rec", model="ttmp").summary["learned"] == 30
+
+
+def test_a_file_that_is_split_gives_what_its_partitions_do(kafka, tmp_path):
+    topic, file = kafka.topic(3), write_lines(tmp_path / "in.jsonl", linear_records(300, keys=9))
+    options = ["--key", "k", "--model", "ttmp", "--predictor", "ridge"]
+    driftd("produce", file, "--topic", topic, "--key", "k", "--brokers", kafka.address)
+    consume_to_end(kafka, topic, *options, "--output-topic", f"{topic}-out")
+    driftd("replay", file, *options, "--partitions", 3, "--predictions", tmp_path / "out")
+    live, split = (
+        [(line["partition"], line["prediction"]) for line in sorted(lines, key=itemgetter("partition", "offset"))]
+        for lines in ([json.loads(m.value()) for m in kafka.read(f"{topic}-out")], read_lines(tmp_path / "out"))
+    )
+    assert live == split

@@ -158,3 +158,13 @@ def test_protobuf_decimals_and_common_types_are_single_values():
     assert record == {"y": Decimal("-12.34"), "price": Decimal("2.5"), "t": "1970-01-01T00:01:00Z", "n": 7}
     result = replay([record] * 2, model="ttmp", time="t")
     assert (result.summary["learned"], result.predictions[1]["prediction"]) == (2, pytest.approx(-12.34))
+
+
+def test_debeziums_protobuf_must_tell_a_null_label_from_zero():
+    schema = """message_type {name: "R"
+    field {name: "before" number: 1 type: TYPE_MESSAGE type_name: "Value"}
+    field {name: "after" number: 2 type: TYPE_MESSAGE type_name: "Value"}
+    field {name: "op" number: 4 type: TYPE_STRING}}
+    message_type {name: "Value" field {name: "y" number: 1 type: TYPE_DOUBLE}}"""
+    with pytest.raises(DriftdError, match=r"optional\.for\.nullables"):
+        read_protobuf(schema, "y", {"after": {}, "op": "c"})

@@ -1,10 +1,12 @@
 """Records in envelopes give what the bare records give."""
 
 import base64
+import io
 import json
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
+import fastavro
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -185,3 +187,16 @@ def test_a_decimal_needs_its_scale():
     assert run(scaled).predictions == run(ROWS).predictions
     with pytest.raises(DriftdError, match=r"decimal\.handling\.mode"):
         run([change(ROWS[0] | {"a": packed(1250)}, "c")])
+
+
+def test_debeziums_avro_decimals_are_numbers():
+    decimal = {"type": "record", "name": "VariableScaleDecimal", "namespace": "io.debezium.data"}
+    decimal["fields"] = [{"name": "scale", "type": "int"}, {"name": "value", "type": "bytes"}]
+    value = {"type": "record", "name": "Value", "fields": [{"name": "y", "type": ["null", decimal]}]}
+    fields = [{"name": "before", "type": ["null", value]}, {"name": "after", "type": ["null", "Value"]}]
+    fields += [{"name": "source", "type": {"type": "map", "values": "long"}}, {"name": "op", "type": "string"}]
+    schema, file = {"type": "record", "name": "Envelope", "fields": fields}, io.BytesIO()
+    after = {"y": {"scale": 2, "value": (-1234).to_bytes(2, signed=True)}}
+    fastavro.schemaless_writer(file, schema, {"before": None, "after": after, "source": {"ts_ms": 5}, "op": "c"})
+    event = fastavro.schemaless_reader(io.BytesIO(file.getvalue()), schema)
+    assert run([event, event]).predictions[1]["prediction"] == pytest.approx(-12.34)

@@ -5,7 +5,16 @@ from typing import Any
 import click
 
 from driftd.cli.console import figure, plain, print_json, print_table
-from driftd.cli.options import COUNT, PATH, json_option, kafka_options, option, plugin_option, store_to_read
+from driftd.cli.options import (
+    COUNT,
+    PATH,
+    config_option,
+    json_option,
+    kafka_options,
+    option,
+    plugin_option,
+    store_to_read,
+)
 from driftd.errors import DriftdError, UsageError
 
 _UNITS = (("days", 86400), ("hours", 3600), ("minutes", 60), ("seconds", 1))
@@ -23,6 +32,7 @@ _UNITS = (("days", 86400), ("hours", 3600), ("minutes", 60), ("seconds", 1))
     default=3,
     help="Without --key, keys to show for each partition.  [default: 3]",
 )
+@config_option
 @json_option
 @plugin_option
 @kafka_options
@@ -60,6 +70,8 @@ def inspect(
 def _show(partition: dict[str, Any], key: dict[str, Any]) -> None:
     number = partition["partition"]
     place = "" if number is None else f"partition {number} at offset {partition['offset']}, "
+    if offsets := partition.get("offsets"):
+        place = f"all partitions, at offsets {', '.join(map(str, offsets))}, "
     which = f"key {key['key']!r} (one of {partition['key_count']:,}), " if key["key"] else ""
     print(plain(f"{place}{which}model {partition['model']}, {key['labels']:,} labels"), end="\n\n")
     unit, factor = ("day", 86400) if partition["time_unit"] == "second" else ("record", 1)

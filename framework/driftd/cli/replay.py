@@ -8,6 +8,7 @@ import click
 
 from driftd.cli.console import configure_logging, plain, print_summary
 from driftd.cli.options import (
+    COUNT,
     PATH,
     json_option,
     log_option,
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 @option("--labels-topic", "The topic of a recording that holds the labels.", "L")
 @option("--watch-key", "The key that the report follows.  [default: the first]", "KEY", multiple=True)
 @option("--sort", "Put the records in order of --time first.", is_flag=True)
+@option("--partitions", "Split the file as Kafka would, into so many partitions.", "N", type=COUNT)
 @json_option
 @log_option
 @property_options
@@ -43,6 +45,7 @@ def replay(
     labels_topic: str | None,
     watch_key: tuple[str, ...],
     sort: bool,
+    partitions: int | None,
     as_json: bool,
     log_format: str,
     properties: Path | None,
@@ -60,6 +63,8 @@ def replay(
     from driftd.pipeline.challengers import with_challengers
     from driftd.streams import replay as replaying
     from driftd.streams.files import open_file
+    from driftd.streams.sources import RecordSource
+    from driftd.streams.split import SplitSource
 
     configure_logging(log_format)
     config = with_challengers(settings_from(options))
@@ -70,17 +75,21 @@ def replay(
         file = stack.enter_context(open_file(path))
         worker = stack.enter_context(replaying.open_worker(config, state_dir))
         source = replaying.open_source(worker, file, labels_topic, registry_properties, state_dir is not None, sort)
+        if partitions:
+            if state_dir or config.settings.merges_partitions or not isinstance(source, RecordSource):
+                raise UsageError("--partitions splits a file of records, and goes with neither --state-dir nor --every")
+            source = SplitSource(worker, source, partitions)
         sink = stack.enter_context(contextlib.closing(replaying.Predictions(predictions))) if predictions else None
         progress = stack.enter_context(_progress(file))
         replaying.replay(worker, source, sink, durable=state_dir is not None, history=history, after_batch=progress)
-        summary, partitions = worker.summary(), [held.partition for held in worker.owned.values()]
+        summary, learned = worker.summary(), [held.partition for held in worker.owned.values()]
     if report and history:
         from driftd.monitoring.report import render
 
         if watch_key and watch_key[0] not in history.keys.numbers:
             config.notices.say(f"no key called {watch_key[0]!r} has been scored; see --watch-key")
         try:
-            report.write_text(render(Path(file.name).name, config.settings, summary, history, partitions), "utf-8")
+            report.write_text(render(Path(file.name).name, config.settings, summary, history, learned), "utf-8")
         except OSError as error:
             raise DriftdError(f"cannot write {report}: {error.strerror}") from None
     if str(predictions) != "-":

@@ -4,10 +4,11 @@ import click
 
 _SECTIONS = {
     "Most people need": "--topic --target --task --time --key --horizon --anomalies --output-topic --report",
-    "Topics": "--group --alerts-topic --dead-letter-topic --topic-setting --partitions --merge-partitions",
+    "Topics": "--group --alerts-topic --dead-letter-topic --topic-setting --merge-partitions",
     "Server": "--host --port --max-body",
     "Output": "--output --predictions --json --csv --explain",
-    "Reading": "--format --sort --until-end --max-rejected --from-offset --to-offset --from-time --to-time --count",
+    "Reading": "--format --sort --partitions --until-end --max-rejected "
+    "--from-offset --to-offset --from-time --to-time --count",
     "Fields": "--positive --features --ignore --categorical --text --missing --weight --baseline",
     "Time": "--timestamp --time-format --timezone --speed --rate",
     "Windows": "--every --aggregate --grace",

@@ -16,6 +16,7 @@ from driftd.pipeline.trainer import Trainer
 from driftd.state.compatibility import check_head
 from driftd.state.entries import Entries
 from driftd.state.head import read_head, reading, settings_to_read
+from driftd.state.positions import MERGED
 from driftd.state.store import Store
 from driftd.state.stored_trainer import MAIN_KEYS, StoredTrainer, prefix_for
 
@@ -37,9 +38,11 @@ def inspect(store: Store, keys: Sequence[str], most: int, plugins: Sequence[str]
         for name, data in store.get(number, shown).items():
             with reading(store, number, name):
                 trainer.engine.import_key(name.removeprefix(MAIN_KEYS), entries.decode_key(name, data))
+        merged = head.positions.get(MERGED)
         yield {
             "partition": None if number == FILE else number,
             "offset": head.positions.get("input", {}).get("offset"),
+            **({"offsets": [own.get("input", {}).get("offset") for own in merged]} if merged else {}),
             "model": config.settings.model,
             "time_unit": "second" if config.settings.time else "record",
             "key_count": len(names),

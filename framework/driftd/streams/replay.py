@@ -20,8 +20,9 @@ from driftd.streams.files import File, read_whole
 from driftd.streams.progress import note_progress
 from driftd.streams.recording import is_recording
 from driftd.streams.sources import Readable, RecordingSource, RecordSource
+from driftd.streams.split import SplitSource
 
-Source = RecordSource | RecordingSource
+Source = RecordSource | RecordingSource | SplitSource
 
 BATCH = 8192
 _CHECKPOINT_SECONDS = 10.0
