@@ -11,16 +11,24 @@ import numpy as np
 from driftd import Array, Plugin, Scalar, Scratch, State, kernel
 from driftd_plugins._checks import require
 from driftd_plugins._layers import F, next_seed
+from driftd_plugins._splits import (
+    BINS,
+    BINS_A_SPREAD,
+    PENALTY,
+    add_up,
+    cut_into_bins,
+    descend,
+    fill_histograms,
+    find_splits,
+    gather,
+)
 
 _DEPTH, _LEAVES = 5, 32
-_BINS, _COLUMNS, _ROWS = 64, 24, 2048
+_COLUMNS, _ROWS = 24, 2048
 """A tree looks at so many of the inputs, in a sample of about so many rows."""
-_BINS_A_SPREAD = 14
-"""Near the mean. Further out they are wider."""
 MOST_OUTPUTS = 8
 _FIRST_LABELS, _GROWTH, _USUAL_INTERVAL = 256, 0.4, 2048.0
 """A forest is first grown after so many labels, and again when they have grown by this share, or by so many."""
-_FEWEST_ROWS, _PENALTY = 12.0, 2.0
 _FEATURE, _THRESHOLD = range(2)
 _EXTRA = 3
 """There is room for so many inputs beyond the dimension "features"."""
@@ -74,7 +82,7 @@ class Forest(Plugin):
     cells = Scratch(_COLUMNS, 2 * _ROWS, dtype=F)
     columns = Scratch(_COLUMNS, 4)
     """Each chosen input, with the mean, the spread and the shift by which it is binned."""
-    histograms = Scratch(_LEAVES // 2, _BINS, _sums)
+    histograms = Scratch(_LEAVES // 2, BINS, _sums)
     totals = Scratch(2 * _LEAVES, _sums)
     left = Scratch(_sums)
     best = Scratch(_LEAVES, 3)
@@ -197,85 +205,45 @@ class Forest(Plugin):
     @kernel
     def bin(self, j: int, column: int, rows: int) -> bool:
         """False for an input that is constant."""
-        cells, count, mean, spread = self.cells[column], 1e-9, 0.0, 0.0
-        for i in range(rows):
-            cells[i] = self.kept_inputs[int(self.sampled[0, i]), j]
-            if cells[i] > -np.inf:
-                count, mean = count + 1, mean + np.float64(cells[i])
-        mean /= count
-        for i in range(rows):
-            spread += abs(np.float64(cells[i]) - mean) / count if cells[i] > -np.inf else 0.0
-        if spread <= 1e-7 * abs(mean) and not 0.5 < count < rows:
+        cells = self.cells[column, :rows]
+        mean, spread = gather(cells, self.kept_inputs, j, self.sampled[0])
+        if not spread:
             return False
-        spread, shift = spread + 1e-6 * abs(mean) + 1e-30, _BINS / 2 + self.random()
+        shift = BINS / 2 + self.random()
         self.columns[column, 0], self.columns[column, 1], self.columns[column, 2] = j, mean, spread
         self.columns[column, 3] = shift
-        for i in range(rows):
-            z = (np.float64(cells[i]) - mean) / spread
-            cells[i] = (
-                min(max(int(shift + _BINS_A_SPREAD * z / math.sqrt(1 + abs(z))), 1), _BINS - 1) if z > -np.inf else 0
-            )
+        cut_into_bins(cells, mean, spread, shift)
         return True
 
     @kernel
     def threshold_of(self, column: int, last_bin: int) -> float:
         """The reverse of the binning: the lowest value that lies past a bin."""
-        u = (last_bin + 1 - self.columns[column, 3]) / _BINS_A_SPREAD
+        u = (last_bin + 1 - self.columns[column, 3]) / BINS_A_SPREAD
         z = math.copysign((u * u + abs(u) * math.sqrt(u * u + 4)) / 2, u)
         return float(self.columns[column, 1] + self.columns[column, 2] * z) if last_bin else -3 * _LARGEST
 
     @kernel
     def grow_tree(self, nodes: Array, leaves: Array, rows: int, classes: bool) -> None:
-        columns, node_of = self.choose_columns(rows), self.sampled[1]
+        columns, node_of, terms = self.choose_columns(rows), self.sampled[1, :rows], self.terms
         for depth in range(_DEPTH + 1):
             first = 1 << depth
-            self.totals[first : 2 * first, :] = 0.0
-            for i in range(rows):
-                for term in range(self.terms.shape[1]):
-                    self.totals[int(node_of[i]), term] += self.terms[i, term]
+            add_up(self.totals, terms, node_of, first)
             if depth == _DEPTH:
                 break
             self.best[first : 2 * first, :] = 0.0
             for column in range(columns):
-                self.try_column(column, first, rows)
+                fill_histograms(self.histograms[:first], self.cells[column], terms, node_of)
+                find_splits(self.best, self.histograms[:first], self.totals, self.left, column)
             for node in range(first, 2 * first):
                 gain, column, last_bin = self.best[node, 0], int(self.best[node, 1]), int(self.best[node, 2])
                 nodes[node, _FEATURE] = self.columns[column, 0] if gain else 0.0
                 nodes[node, _THRESHOLD] = self.threshold_of(column, last_bin) if gain else 3 * _LARGEST
-                self.gains[int(nodes[node, _FEATURE])] += gain / (self.totals[1, 2] + _PENALTY)
-            for i in range(rows):
-                node = int(node_of[i])
-                node_of[i] = 2 * node + (
-                    self.best[node, 0] > 0 and self.cells[int(self.best[node, 1]), i] > self.best[node, 2]
-                )
+                self.gains[int(nodes[node, _FEATURE])] += gain / (self.totals[1, 2] + PENALTY)
+            descend(node_of, self.best, self.cells)
         for leaf in range(_LEAVES):
             for o in range(leaves.shape[1]):
-                step = self.totals[_LEAVES + leaf, 1 + 2 * o] / (self.totals[_LEAVES + leaf, 2 + 2 * o] + _PENALTY)
+                step = self.totals[_LEAVES + leaf, 1 + 2 * o] / (self.totals[_LEAVES + leaf, 2 + 2 * o] + PENALTY)
                 leaves[leaf, o] = self.rate * (min(max(step, -3.0), 3.0) if classes else step)
-
-    @kernel
-    def try_column(self, column: int, first: int, rows: int) -> None:
-        """See whether it gives any node of one depth a better split."""
-        histograms, left, cells, terms = self.histograms, self.left, self.cells[column], self.terms
-        histograms[:first] = 0.0
-        for i in range(rows):
-            node, bin_ = int(self.sampled[1, i]) - first, int(cells[i])
-            for term in range(terms.shape[1]):
-                histograms[node, bin_, term] += terms[i, term]
-        for node in range(first, 2 * first):
-            total = self.totals[node]
-            left[:] = 0.0
-            for bin_ in range(_BINS - 1 if total[0] >= 2 * _FEWEST_ROWS else 0):
-                for term in range(len(left)):
-                    left[term] += histograms[node - first, bin_, term]
-                if not histograms[node - first, bin_, 0] or min(left[0], total[0] - left[0]) < _FEWEST_ROWS:
-                    continue
-                gain = 0.0
-                for o in range(1, len(left), 2):
-                    gain += left[o] ** 2 / (left[o + 1] + _PENALTY) - total[o] ** 2 / (total[o + 1] + _PENALTY)
-                    gain += (total[o] - left[o]) ** 2 / (total[o + 1] - left[o + 1] + _PENALTY)
-                if gain > self.best[node, 0]:
-                    self.best[node, 0], self.best[node, 1], self.best[node, 2] = gain, column, bin_
 
 
 @kernel
