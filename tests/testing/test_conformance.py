@@ -9,7 +9,12 @@ from support import driftd
 QUICK = ("kalman", "linear", "fixed-share", "conformal", "mae", "feature-drift", "ttmp", "json")
 """One of each kind that is quick to check. The others are slow tests."""
 SMALL = {
+    "boosted": ":memory=150,trees=3",
     "categories": ":slots=64",
+    "curve": ":memory=150,trees=3",
+    "entities": ":slots=64",
+    "sparse": ":slots=64",
+    "pretrained": ":memory=128",
     "cycle": ":size=96",
     "found-cycles": ":size=64,longest=24",
     "lightgbm": ":memory=60,every=40,wait=8,trees=3",

@@ -18,5 +18,5 @@ def compile() -> None:
 
     configure_logging("text")
     for job in _JOBS:
-        with run([{"key": "a", "time": 0, "y": 1}], {"time": "time", **job}):
+        with run([{"key": 1, "time": 0, "y": 1}], {"time": "time", **job}):
             pass

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from driftd import (
     Detector,
     Frame,
@@ -15,6 +17,7 @@ from driftd import (
     Sample,
     Scalar,
     Stage,
+    State,
     Value,
     Vocabulary,
     kernel,
@@ -22,8 +25,9 @@ from driftd import (
 from driftd_plugins.stages._shared import NEWS
 
 _USUAL_RATE = 1 / 5000
-_YOUNG, _GROWN = 40.0, 750.0
+_YOUNG, _GROWN = 40.0, 400.0
 """Nearly all is new to a young key, so its scores count for nothing at first, and then for more and more."""
+_HOURS = 168
 _CALM = 30
 """An event is over after so many ordinary labels in a row."""
 _WORSE = 3.0
@@ -37,6 +41,8 @@ class AnomalyValues(Operation):
     pace = Reads()
     lacking = Reads("targets")
     expected = Value("targets", kept=True)
+    hour = Value(kept=True)
+    """Of the week. NaN without ``--time``."""
     anomaly_score = Value()
     anomaly_flag = Value(fill=0.0)
     anomaly_over = Value(fill=0.0)
@@ -50,6 +56,9 @@ class Watched(Frame):
     """One target."""
 
     scale = Scalar()
+    routine = State(_HOURS, fill=math.nan, dtype=np.float32)
+    """The usual label at each hour of the week, which one wild label hardly moves."""
+    routine_scale = Scalar()
     detectors = Given.parts(Detector)
 
 
@@ -87,7 +96,7 @@ class Anomalies(Stage):
     @kernel
     def run(self, operation: AnomalyValues) -> None:
         for t in range(len(self.watched) if operation.predicts() else 0):
-            operation.expected[t] = operation.prediction[t]
+            operation.expected[t], operation.hour = operation.prediction[t], operation.time // 3600 % _HOURS
         if not operation.has_label():
             return
         operation.anomaly_score = 0.0
@@ -113,7 +122,22 @@ class Anomalies(Stage):
 
     @kernel
     def sample(self, operation: AnomalyValues, t: int) -> Sample:
-        return Sample(operation.label[t], operation.expected[t], self.watched[t].scale, self.labels)
+        """A model echoes an anomaly a day or a week later. A label that keeps to a good routine is not to blame."""
+        target, label, expected = self.watched[t], operation.label[t], operation.expected[t]
+        if not math.isnan(operation.hour) and target.routine_scale < 2 * target.scale:
+            usual = np.float64(target.routine[int(operation.hour)])
+            expected = usual if abs(label - usual) < abs(label - expected) - 3 * target.scale else expected
+        return Sample(label, expected, target.scale, self.labels)
+
+    @kernel
+    def follow_routine(self, target: Watched, hour: int, label: float) -> None:
+        usual, reach = np.float64(target.routine[hour]), 3 * target.routine_scale or math.inf
+        if math.isnan(usual):
+            target.routine[hour] = min(max(label, -1e30), 1e30)
+            return
+        step = min(max(label - usual, -reach), reach)
+        target.routine[hour] = min(max(usual + step / 3, -1e30), 1e30)
+        target.routine_scale += (abs(step) - target.routine_scale) / (64 if target.routine_scale else 1)
 
     @kernel
     def score(self, operation: AnomalyValues) -> float:
@@ -136,4 +160,6 @@ class Anomalies(Stage):
                 target.detectors[d].learn(sample)
             error = min(abs(sample.label - sample.expected), 10 * sample.scale or math.inf)
             target.scale += (error - target.scale) / min(self.labels / 4 + 1, 256.0)
+            if not (math.isnan(operation.hour) or operation.lacking[t]):
+                self.follow_routine(target, int(operation.hour), sample.label)
         self.labels += 1
