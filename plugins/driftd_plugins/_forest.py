@@ -27,8 +27,8 @@ _DEPTH, _LEAVES = 5, 32
 _COLUMNS, _ROWS = 24, 2048
 """A tree looks at so many of the inputs, in a sample of about so many rows."""
 MOST_OUTPUTS = 8
-_FIRST_LABELS, _GROWTH, _USUAL_INTERVAL = 256, 0.4, 2048.0
-"""A forest is first grown after so many labels, and again when they have grown by this share, or by so many."""
+_FIRST_LABELS, _GROWTH = 256, 0.4
+"""A forest is first grown after so many labels, and again when they have grown by this share, or by ``every``."""
 _FEATURE, _THRESHOLD = range(2)
 _EXTRA = 3
 """There is room for so many inputs beyond the dimension "features"."""
@@ -54,6 +54,7 @@ class Forest(Plugin):
     trees: int = 60
     rate: float = 0.2
     memory: int = 16384
+    every: float = 16384.0
 
     nodes = State(2, "trees", _LEAVES, 2, scope="partition", dtype=F)
     """Node 1 is the root, and n has 2n and 2n + 1 below it."""
@@ -135,7 +136,7 @@ class Forest(Plugin):
         self.grow_tree(self.nodes[which, tree], self.leaves[which, tree], self.sample(rows, classes), classes)
         for place in range(rows):
             self.add_tree(which, tree, place)
-        interval = min(_GROWTH * self.begun, max(_USUAL_INTERVAL, self.begun / 10), 4.0 * self.memory)
+        interval = min(_GROWTH * self.begun, max(self.every, self.begun / 10), 4.0 * self.memory)
         self.grown, self.due = tree + 1, self.count + interval / 8 / self.trees
         if self.grown == self.trees:
             self.forests, self.grown, self.due = self.forests + 1, 0.0, self.begun + interval

@@ -61,7 +61,9 @@ def fill_histograms(histograms: Array, bins: Array, terms: Array, node_of: Array
     histograms[:] = 0.0
     for i in range(len(node_of)):
         node, bin_ = int(node_of[i]) - len(histograms), int(bins[i])
-        for term in range(terms.shape[1]):
+        for term in range(3):  # a fixed count is unrolled, and there is often just one output
+            histograms[node, bin_, term] += terms[i, term]
+        for term in range(3, terms.shape[1]):
             histograms[node, bin_, term] += terms[i, term]
 
 

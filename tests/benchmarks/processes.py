@@ -11,7 +11,7 @@ from benchmarks import peers
 from benchmarks.common import KEYS, LONG_ROUNDS, MODELS, medians, messages, seconds, show
 from support import DRIFTD, driftd
 
-COUNT = 1_000_000
+COUNT = int(os.environ.get("RECORDS", 1_000_000))
 FOREST_COUNT = 5000
 
 

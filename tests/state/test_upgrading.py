@@ -79,7 +79,16 @@ def nearly(expected):
 
 @pytest.mark.parametrize("more", [{}, {"max_keys": 1}], ids=["hot", "cold"])
 @pytest.mark.parametrize(
-    "stream", ["83ca2db/loose-accents", "83ca2db/wrapped", "83ca2db/resting-key", "e80b367/horizons", "e80b367/classes"]
+    "stream",
+    [
+        "83ca2db/loose-accents",
+        "83ca2db/wrapped",
+        "83ca2db/resting-key",
+        "e80b367/horizons",
+        "e80b367/classes",
+        "0.3.0/horizons",
+        "0.3.0/classes",
+    ],
 )
 def test_a_run_goes_on_as_the_release_that_began_it_did(tmp_path, stream, more):
     _, run, stored = continued(tmp_path, *stream.split("/"), **more)

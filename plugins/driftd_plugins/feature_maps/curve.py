@@ -21,6 +21,7 @@ class Curve(Forest, FeatureMap):
     name = "curve"
     tasks = ("regression",)
     calendar: bool = False
+    every: float = 2048.0
 
     labels = Scalar()
     units = State(2, followed)
