@@ -24,7 +24,7 @@ def usual_sales(size, day):
 @pytest.mark.slow
 def test_the_guide_goes_from_daily_sales_to_a_plot_of_next_month(tmp_path):
     printed = follow("forecast-a-series.md", tmp_path)
-    header, *horizons = (line.split() for line in printed[1].splitlines()[-32:])
+    header, _, *horizons = (line.split() for line in printed[1].splitlines()[-33:])
     for row in (dict(zip(header, cells, strict=True)) for cells in horizons):
         assert float(row["mae"]) < float(row["seasonal_naive_mae"]) and 0.86 < float(row["coverage"]) < 0.94
     for shop, size in zip(json.loads((tmp_path / "forecast.json").read_text())["keys"], (200, 80), strict=True):

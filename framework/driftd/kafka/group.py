@@ -46,6 +46,7 @@ class Group:
         """Raise if the group's offsets or its running workers are those of a job with other options."""
         if self._cluster.is_embedded:
             return
+        self._cluster.members(self._job.group)  # it names a missing permission, where asking for offsets would time out
         # A folder's own checkpoint says exactly how the options differ, and no other worker shares it.
         for number in () if self._job.state_dir else range(topic.partitions):
             metadata = self._cluster.committed(self._job.group, topic.name, number, bool).metadata or ""

@@ -1,5 +1,6 @@
 """The stream that the conformance kit uses, and a run that it can look into."""
 
+import re
 import weakref
 from typing import Any
 
@@ -67,7 +68,8 @@ class Trial:
         return self
 
     def predictions(self) -> list[bytes]:
-        return [line.partition(b',"forecasts"')[0] for line in self._lines.splitlines()]
+        """Without the parts of a line that rightly follow from its own label."""
+        return [re.split(rb',"(?:forecasts|anomaly)"', line)[0] for line in self._lines.splitlines()]
 
     def outcome(self) -> tuple[bytes, dict[str, Any]]:
         return self._lines, self._worker.summary()

@@ -45,8 +45,9 @@ class Entities(FeatureMap):
     times = State(_slots, 2, scope="partition")
     """When each was last seen, and the time of the last record whose label it has learned."""
     records = Scalar(scope="partition")
-    first_values = State(_followed, fill=math.nan)
-    """Infinity once a field has changed. Until then it only describes the key, and has no history of its own."""
+    first_values = State(_followed)
+    distinct = State(_followed)
+    """How many values each field has had, up to 2. With one, it only describes the key, and has no history."""
 
     def __post_init__(self) -> None:
         require(self.slots >= _WAYS and self.fields > 0, f"slots must be at least {_WAYS}, and fields positive")
@@ -75,7 +76,9 @@ class Entities(FeatureMap):
                     pair = self.find(paired(j, other, context.values))
                     inputs[at] = math.log1p(np.float64(self.cells[pair, _SEEN])) / 2 if pair >= 0 else -1.0
                     at += 1
-            if math.isnan(self.first_values[taken]) or self.first_values[taken] == context.values[j]:
+            if not self.distinct[taken] or (
+                self.distinct[taken] == 1 and self.first_values[taken] == context.values[j]
+            ):
                 inputs[start:at] = 0.0
             taken += 1
 
@@ -110,10 +113,10 @@ class Entities(FeatureMap):
         for j in range(len(context.values)):
             if not context.categorical[j] or taken == self.fields:
                 continue
-            if math.isnan(self.first_values[taken]):
-                self.first_values[taken] = context.values[j]
+            if not (self.distinct[taken] or math.isnan(context.values[j])):
+                self.first_values[taken], self.distinct[taken] = context.values[j], 1.0
             elif self.first_values[taken] != context.values[j] and not math.isnan(context.values[j]):
-                self.first_values[taken] = math.inf
+                self.distinct[taken] = 2.0
             slot = self.claim(identity(j, context.values[j]), now)
             if slot >= 0:
                 self.follow(slot, now, context)

@@ -27,7 +27,7 @@ from driftd_plugins.stages._shared import NEWS
 _USUAL_RATE = 1 / 5000
 _YOUNG, _GROWN = 40.0, 400.0
 """Nearly all is new to a young key, so its scores count for nothing at first, and then for more and more."""
-_HOURS = 168
+_HOURS, _LARGEST = 168, 1e30
 _CALM = 30
 """An event is over after so many ordinary labels in a row."""
 _WORSE = 3.0
@@ -56,8 +56,8 @@ class Watched(Frame):
     """One target."""
 
     scale = Scalar()
-    routine = State(_HOURS, fill=math.nan, dtype=np.float32)
-    """The usual label at each hour of the week, which one wild label hardly moves."""
+    routine = State(_HOURS, fill=2 * _LARGEST, dtype=np.float32)
+    """The usual label at each hour of the week, which one wild label hardly moves. It starts out of reach."""
     routine_scale = Scalar()
     detectors = Given.parts(Detector)
 
@@ -132,11 +132,11 @@ class Anomalies(Stage):
     @kernel
     def follow_routine(self, target: Watched, hour: int, label: float) -> None:
         usual, reach = np.float64(target.routine[hour]), 3 * target.routine_scale or math.inf
-        if math.isnan(usual):
-            target.routine[hour] = min(max(label, -1e30), 1e30)
+        if usual > 1.5 * _LARGEST:
+            target.routine[hour] = min(max(label, -_LARGEST), _LARGEST)
             return
         step = min(max(label - usual, -reach), reach)
-        target.routine[hour] = min(max(usual + step / 3, -1e30), 1e30)
+        target.routine[hour] = min(max(usual + step / 3, -_LARGEST), _LARGEST)
         target.routine_scale += (abs(step) - target.routine_scale) / (64 if target.routine_scale else 1)
 
     @kernel
