@@ -36,7 +36,12 @@ def test_forecasts_are_the_same_through_kills(kafka, start_worker):
     assert outputs(kafka, f"{topic}-out") == calm.predictions
     assert summary["forecasts"] == calm.summary["forecasts"]
     stored = summary_of("forecast", "--brokers", kafka.address, "--topic", topic)
-    assert [key["forecasts"] for key in stored["keys"]] == [line["forecasts"] for line in calm.predictions[-3:]]
+    # The forecaster that the keys share has learned a little more since each one's last record.
+    for key, line in zip(stored["keys"], calm.predictions[-3:], strict=True):
+        assert [f["time"] for f in key["forecasts"]] == [f["time"] for f in line["forecasts"]]
+        assert [f["prediction"] for f in key["forecasts"]] == pytest.approx(
+            [f["prediction"] for f in line["forecasts"]], rel=0.02
+        )
 
 
 @pytest.mark.parametrize("ids", [{}, pytest.param({"id": "id"}, marks=pytest.mark.slow)], ids=["by-time", "by-id"])

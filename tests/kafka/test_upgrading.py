@@ -17,7 +17,8 @@ def formats_in(kafka, changelog):
 
 
 @pytest.mark.parametrize(("release", "version"), [("83ca2db", 1), ("e80b367", 2)])
-def test_it_goes_on_as_that_release_did(kafka, release, version):
+def test_it_goes_on_as_that_release_did(kafka, release, version, monkeypatch):
+    monkeypatch.setattr("driftd.streams.topics.is_created_again", lambda *_: False)  # the sample had another broker
     stored, half = sample(release, "changelog"), len(TOPIC_RECORDS) // 2
     topic = kafka.topic(2, f"from-{release}")
     changelog = kafka.topic(2, f"driftd-{topic}-changelog", cleanup_policy="compact")

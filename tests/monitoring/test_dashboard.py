@@ -102,11 +102,11 @@ def test_probabilities_add_up_over_two_workers(kafka, start_worker, program, tmp
     topic, rng = kafka.topic(2), np.random.default_rng(0)
     x, sides = rng.normal(size=4000), np.arange(4000) % 2
     happened = rng.random(4000) < 1 / (1 + np.exp(3 - x - 2 * sides))
-    sent = [(n, {"id": n, "t": 1.7e9 + n + 100 * (n >= 3998), "x": x[n], "w": 1 + n % 3}) for n in range(4000)]
+    sent = [(n, {"id": n, "t": 1.7e9 + n, "x": x[n], "w": 1 + n % 3}) for n in range(4000)]
     sent += [(n + 0.5, {"id": n, "y": rare}) for n in np.flatnonzero(happened).tolist()]
-    # The last records move each partition's clock past every timeout. One label comes after that.
-    sent += [(n, {"id": n, "t": 1.7e9 + n + 100, "x": 0.0}) for n in (4000, 4001)]
-    sent += [(4004, {"id": int(np.flatnonzero(~happened)[-1]), "y": rare})]
+    # The last records move each partition's clock past every timeout but their own. One label comes after that.
+    sent += [(n, {"id": n, "t": 1.7e9 + n + 6, "x": 0.0}) for n in range(4000, 4020)]
+    sent += [(4024, {"id": int(np.flatnonzero(~happened)[-1]), "y": rare})]
     options = ["--task", "classification", "--id", "id", "--time", "t", "--weight", "w", "--eval-window", 5000]
     options += ["--label-default", common, "--label-timeout", "20s", "--output-topic", f"{topic}-out"]
     options += ["--checkpoint-interval", 0.5, *IMPATIENT]
@@ -122,7 +122,7 @@ def test_probabilities_add_up_over_two_workers(kafka, start_worker, program, tmp
         outcomes = {labels["outcome"]: n for labels, n in server.series("sum by (outcome) (driftd_labels_total)")}
         assert (outcomes["learned"], outcomes["defaulted"], outcomes["late"]) == (4000, sum(~happened), 1)
 
-        lines = wait_for(lambda: len(found := predictions(kafka, topic)) == 4002 and found)
+        lines = wait_for(lambda: len(found := predictions(kafka, topic)) == 4020 and found)
         counted = np.array([lines[n]["prediction"] is not None for n in range(4000)])
         for side in 0, 1:  # a partition counts from the label of its second class on
             own = np.flatnonzero(counted & (sides == side))

@@ -131,7 +131,7 @@ def test_nobody_sees_half_of_a_restore_that_is_interrupted(kafka, tmp_path, monk
     summary, before = consume_to_end(kafka, topic, *TTMP, "--key", "k"), entries(cluster, group)
 
     # The last check comes when all is sent and nothing is committed. Like a killed process, it aborts nothing.
-    checks = iter([0, 1])
+    checks = iter([[], ["a worker"]])
     with snapshot.opened(tmp_path / "model") as checkpoints, monkeypatch.context() as patch:
         patch.setattr(cluster, "members", lambda group: next(checks))
         patch.setattr(Changelog, "close", lambda self: None)

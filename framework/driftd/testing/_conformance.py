@@ -88,7 +88,7 @@ def _hosting(offer: Offer, spelling: str) -> dict[str, Any]:
         case "feature-map":
             return {"model": "gd", "feature_map": spelling, "predictor": "ridge:inputs=*", "allow_pickle": True}
         case "forecaster":
-            return {"model": "ttnd", "forecaster": spelling, "horizon": "1s,5s", "known": "b", "period": "7s"}
+            return {"model": "ttmp", "forecaster": spelling, "horizon": "1s,5s", "known": "b", "period": "7s"}
         case "detector":
             return {"model": "gd", "anomalies": True, "detector": spelling}
         case "stage":
