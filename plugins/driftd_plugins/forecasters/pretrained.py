@@ -29,6 +29,10 @@ def _rows(plugin: "Pretrained", _: object) -> int:
     return max(_BATCH, vars(plugin)["horizons"])
 
 
+_AWAITED = 1e6
+"""In the place of a target whose label has yet to come."""
+
+
 class Pretrained(Inputs):
     """One small net for all keys and horizons, which corrects a mix of simple rules and the tracks.
 
@@ -113,10 +117,10 @@ class Pretrained(Inputs):
                 slot, memo[0] = int(self.kept) % self.memory, self.kept % (_SERIALS // self.memory * self.memory)
                 copy_row(self.samples[slot], self.x[h])
                 note = self.notes[slot]
-                note[_TARGET], note[_SERIAL], note[_UNIT], note[_SHIFT] = math.nan, memo[0], unit, said[h, 0] - base
+                note[_TARGET], note[_SERIAL], note[_UNIT], note[_SHIFT] = _AWAITED, memo[0], unit, said[h, 0] - base
                 note[_LOWER], note[_UPPER] = said[h, _LOW] - said[h, 0], said[h, _HIGH] - said[h, 0]
                 if self.whole > 0.99 and unit < 4:  # a few whole numbers cannot hold just 90%
-                    note[_LOWER] = math.nan
+                    note[_LOWER] = note[_UPPER]
                 self.kept += 1
 
     @kernel
@@ -175,7 +179,7 @@ class Pretrained(Inputs):
             slopes[0] = MEAN_WEIGHT * min(max(np.float64(slopes[0]) - target, -MEAN_REACH), MEAN_REACH)
             for q in range(_QUANTILES):
                 slopes[1 + q] = (np.float64(slopes[1 + q]) > target) - LEVELS[q]
-            slopes[0 if math.isnan(target) else 1 + _QUANTILES :] = 0.0  # a newer sample may have taken the slot
+            slopes[0 if target == _AWAITED else 1 + _QUANTILES :] = 0.0  # a newer sample may have taken the slot
         self.backward()
 
     @kernel
