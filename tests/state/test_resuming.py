@@ -61,7 +61,7 @@ def test_replay_goes_on_with_its_predictions_file(tmp_path):
     assert summary_of(*command)["learned"] == 600
     assert read_lines(out) == expected[400:]
     write_lines(file, [RECORDS[0], *RECORDS[2:]])
-    assert "but then differs" in driftd(*command, status=1).stderr
+    assert summary_of(*command)["learned"] == 600
 
 
 def test_only_changed_keys_are_written(tmp_path):

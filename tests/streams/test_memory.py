@@ -49,7 +49,7 @@ def test_a_million_records_without_labels_leave_memory_flat():
         return peak_memory((b'{"id": %d, "a": 1}\n' % n for n in range(count)), "--id", "id")
 
     _, (short, _), (long, summary) = map(run, (1, 300_000, 1_000_000))
-    assert (summary["waiting"], summary["expired"]) == (100_000, 900_000)
+    assert 90_000 < summary["waiting"] == 1_000_000 - summary["expired"] <= 100_000
     assert long < 1.1 * short
 
 

@@ -37,7 +37,7 @@ class _Page:
 
 
 @contextlib.contextmanager
-def serving(status: Status, host: str, port: int, page: LivePage) -> Iterator[None]:
+def serving(status: Status, host: str, port: int, page: LivePage | None = None) -> Iterator[None]:
     """Port 0 takes any that is free. A page that nobody may see is not kept up."""
     token = os.environ.get(TOKEN_VARIABLE, "").strip()
     status.page = page if token or is_loopback(host) else None
