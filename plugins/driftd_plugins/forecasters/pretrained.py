@@ -119,7 +119,7 @@ class Pretrained(Inputs):
                 note = self.notes[slot]
                 note[_TARGET], note[_SERIAL], note[_UNIT], note[_SHIFT] = _AWAITED, memo[0], unit, said[h, 0] - base
                 note[_LOWER], note[_UPPER] = said[h, _LOW] - said[h, 0], said[h, _HIGH] - said[h, 0]
-                if self.whole > 0.99 and unit < 4:  # a few whole numbers cannot hold just 90%
+                if self.whole > 0.99 and unit < 1.5:  # a few whole numbers cannot hold just 90%
                     note[_LOWER] = note[_UPPER]
                 self.kept += 1
 

@@ -14,7 +14,7 @@ from driftd.engine.state.layout import PAGE, Region
 from driftd.errors import DriftdError, first_line
 
 Axes = Mapping[str, Sequence[int]]
-"""For each dimension whose members have changed: where each member was before, or `NEW`."""
+"""For each dimension whose tracks, or other experts, have changed: where each member was before, or `NEW`."""
 _GROWING = ("outputs", "features")
 
 
@@ -129,12 +129,12 @@ class Migration:
                 copy_into(target, array[rows], state.dimensions, move.axes)
 
     def admit(self, saved: Callable[[int], dict[str, Array]], row: Array) -> None:
-        """Tell each frame whose members have changed."""
+        """Tell each frame whose tracks, or other experts, have changed."""
         if self._changed:
             before = {section.name: saved(n) for n, section in enumerate(self._sections) if not section.owners}
             for move in self._changed:
-                if isinstance((placed := self._region.frames[move.target]).frame, Frame):
-                    placed.bind(row).admit(np.array(next(iter(move.axes.values()))) == NEW, before)
+                if "tracks" in move.axes and isinstance((placed := self._region.frames[move.target]).frame, Frame):
+                    placed.bind(row).admit(np.array(move.axes["tracks"]) == NEW, before)
 
     def _upgraded(self, plugin: Plugin, version: int, saved: dict[str, Array]) -> dict[str, Array]:
         """The arrays that another version of a plugin saved, as this version wants them."""
