@@ -82,6 +82,7 @@ class Tracks(Frame):
     def admit(self, new: NDArray[np.bool_], saved: Mapping[str, Mapping[str, Array]]) -> None:
         """A new track starts where the mix stood."""
         theta = np.nan_to_num(saved["tracks"]["theta"][:-1])
+        new = np.append(new, False)  # the mix comes last
         self.theta[new] = np.tensordot(saved["ensemble"]["weights"], theta, 1)
         self.running_loss[new] = self.running_loss[-1]
 
