@@ -149,7 +149,7 @@ class Pretrained(Inputs):
             self.outcomes += 1
             if note[_LOWER] < note[_UPPER]:
                 band, miss = int(memo[1]), not note[_LOWER] <= error <= note[_UPPER]
-                patience = 80 + 32 * LEADS[band] + self.turn[1]  # forecasts that wait together miss together
+                patience = 32 + 32 * LEADS[band] + self.turn[1] / 4  # forecasts that wait together miss together
                 self.widening[band] = min(max(self.widening[band] + (miss - 0.1) / patience, -0.5), 0.7)
 
     @kernel
