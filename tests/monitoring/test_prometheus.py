@@ -62,7 +62,7 @@ def test_probes_tell_restoring_from_stuck():
         found = []
         for probe in "healthz", "readyz":
             try:
-                found.append(urllib.request.urlopen(status.address.replace("metrics", probe)).status)
+                found.append(urllib.request.urlopen(f"{status.address}/metrics".replace("metrics", probe)).status)
             except urllib.error.HTTPError as error:
                 found.append(error.code)
         return found
@@ -80,6 +80,6 @@ def test_scrapes_at_the_same_time_share_one_rendering(monkeypatch):
     monkeypatch.setattr(probes, "_PAGE_SECONDS", 600)
     status = statuses.Status("auto")
     with serving(status, "127.0.0.1", 0), ThreadPoolExecutor(50) as scrapers:
-        pages = set(scrapers.map(lambda _: urllib.request.urlopen(status.address).read(), range(50)))
+        pages = set(scrapers.map(lambda _: urllib.request.urlopen(f"{status.address}/metrics").read(), range(50)))
     (page,) = pages  # each rendering would have its own age
     assert b"driftd_loop_age_seconds" in page
