@@ -62,7 +62,7 @@ def test_probes_tell_restoring_from_stuck():
         found = []
         for probe in "healthz", "readyz":
             try:
-                found.append(urllib.request.urlopen(f"{status.address}/metrics".replace("metrics", probe)).status)
+                found.append(urllib.request.urlopen(f"{status.address}/{probe}").status)
             except urllib.error.HTTPError as error:
                 found.append(error.code)
         return found
