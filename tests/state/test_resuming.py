@@ -60,7 +60,7 @@ def test_replay_goes_on_with_its_predictions_file(tmp_path):
     write_lines(file, RECORDS[400:])
     assert summary_of(*command)["learned"] == 600
     assert read_lines(out) == expected[400:]
-    write_lines(file, [RECORDS[0], *RECORDS[2:]])
+    write_lines(file, [*RECORDS[:50], *RECORDS[51:]])  # with no time or id, only runs of records are known again
     assert summary_of(*command)["learned"] == 600
 
 
