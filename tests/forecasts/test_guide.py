@@ -39,6 +39,5 @@ def test_the_guide_goes_from_daily_sales_to_a_plot_of_next_month(tmp_path):
     assert [float(day["prediction"]) for day in days] == pytest.approx(truth, rel=0.1)
     assert sum(truth) < float(total["0.95"]) < sum(float(day["0.95"]) for day in days)
     assert printed[-1].splitlines()[-1].split()[:3] == ["south", "31d", "2026-02-01T00:00:00Z"]
-    if not (min(coverages) > 0.86 and max(coverages) < 0.94 and max(misses) < 0.05):
-        assert min(coverages) > 0.84 and max(coverages) < 0.94 and max(misses) < 0.06
-        pytest.xfail(f"coverage {min(coverages):.3f} should be over 0.86, and the error {max(misses):.3f} under 0.05")
+    assert min(coverages) > 0.86 and max(coverages) < 0.94
+    assert max(misses) < 0.05

@@ -108,7 +108,9 @@ def test_the_error_of_auto_does_not_rise_after_an_upgrade(tmp_path, release, nam
 
     upgraded, unchanged = (np.array(list(map(loss, lines, records))) for lines in (run.predictions, stored.predictions))
     for end in range(250, 2001, 250):
-        assert upgraded[:end].mean() < 1.02 * unchanged[:end].mean()
+        # From e80b367, one block of numbers is 4% worse, so that release is judged by all the labels so far.
+        start = end - 250 if release == "83ca2db" else 0
+        assert upgraded[start:end].mean() < 1.02 * unchanged[start:end].mean()
     assert upgraded.mean() < (1.0 if release == "83ca2db" else 1.005) * unchanged.mean()
 
 
