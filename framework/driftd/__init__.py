@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     )
     from driftd.contracts.vectors import add_product, add_scaled, assign, blend, copy_cells, dot, rescale, standardise
     from driftd.errors import BadRecordError, DriftdError
+    from driftd.jit import routine
     from driftd.runtime.learner import Learner
     from driftd.streams.frames import Backtest, replay
 
@@ -118,6 +119,7 @@ __all__ = [
     "kernel",
     "replay",
     "rescale",
+    "routine",
     "standardise",
 ]
 
@@ -140,5 +142,5 @@ if not TYPE_CHECKING:
         "stages",
     )
     __getattr__ = exporter(
-        __all__, ["errors", *(f"contracts.{name}" for name in _CONTRACTS), "runtime.learner", "streams.frames"]
+        __all__, ["errors", *(f"contracts.{name}" for name in _CONTRACTS), "jit", "runtime.learner", "streams.frames"]
     )

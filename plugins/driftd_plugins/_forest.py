@@ -8,31 +8,30 @@ from typing import Any
 
 import numpy as np
 
-from driftd import Array, Plugin, Scalar, Scratch, State, kernel
+from driftd import Array, Plugin, Scalar, Scratch, State, kernel, routine
 from driftd_plugins._checks import require
-from driftd_plugins._layers import F, next_seed
-from driftd_plugins._splits import (
-    BINS,
-    BINS_A_SPREAD,
-    PENALTY,
-    add_up,
-    cut_into_bins,
-    descend,
-    fill_histograms,
-    find_splits,
-    gather,
+from driftd_plugins._layers import F, clear, copy_row, next_seed
+from driftd_plugins._trees import (
+    COLUMNS,
+    INPUT,
+    LARGEST,
+    LEAVES,
+    MEAN,
+    SHIFT,
+    SPREAD,
+    add_tree,
+    add_trees,
+    grow_tree,
+    measure,
 )
 
-_DEPTH, _LEAVES = 5, 32
-_COLUMNS, _ROWS = 24, 2048
-"""A tree looks at so many of the inputs, in a sample of about so many rows."""
+_ROWS = 2048
+"""A tree is grown from a sample of about so many rows."""
 MOST_OUTPUTS = 8
 _FIRST_LABELS, _GROWTH = 256, 0.4
 """A forest is first grown after so many labels, and again when they have grown by this share, or by ``every``."""
-_FEATURE, _THRESHOLD = range(2)
 _EXTRA = 3
 """There is room for so many inputs beyond the dimension "features"."""
-_LARGEST = 1e30
 
 
 def _width(_: object, shape: Any) -> int:
@@ -43,9 +42,8 @@ def _outputs(_: object, shape: Any) -> int:
     return int(min(shape.outputs, MOST_OUTPUTS))
 
 
-def _sums(_: object, shape: Any) -> int:
-    """A count, then the slope and the curvature of each output's loss."""
-    return 1 + 2 * _outputs(_, shape)
+def _terms(_: object, shape: Any) -> int:
+    return 2 * _outputs(_, shape)
 
 
 class Forest(Plugin):
@@ -56,9 +54,8 @@ class Forest(Plugin):
     memory: int = 16384
     every: float = 16384.0
 
-    nodes = State(2, "trees", _LEAVES, 2, scope="partition", dtype=F)
-    """Node 1 is the root, and n has 2n and 2n + 1 below it."""
-    leaves = State(2, "trees", _LEAVES, _outputs, scope="partition", dtype=F)
+    nodes = State(2, "trees", LEAVES, 2, scope="partition", dtype=F)
+    leaves = State(2, "trees", LEAVES, _outputs, scope="partition", dtype=F)
     kept_inputs = State("memory", _width, scope="partition", dtype=F, filled="count")
     kept_targets = State("memory", _outputs, scope="partition", dtype=F, filled="count")
     kept_offsets = State("memory", _outputs, scope="partition", dtype=F, filled="count")
@@ -77,17 +74,10 @@ class Forest(Plugin):
 
     row = Scratch(_width, dtype=F)
     scores = Scratch(_outputs)
-    terms = Scratch(2 * _ROWS, _sums)
-    sampled = Scratch(2, 2 * _ROWS)
-    """Each sampled row's place in the memory, and its node."""
-    cells = Scratch(_COLUMNS, 2 * _ROWS, dtype=F)
-    columns = Scratch(_COLUMNS, 4)
-    """Each chosen input, with the mean, the spread and the shift by which it is binned."""
-    histograms = Scratch(_LEAVES // 2, BINS, _sums)
-    totals = Scratch(2 * _LEAVES, _sums)
-    left = Scratch(_sums)
-    best = Scratch(_LEAVES, 3)
-    """For each node: the gain, the column and the bin of its best split."""
+    places = Scratch(2 * _ROWS)
+    terms = Scratch(2 * _ROWS, _terms, dtype=F)
+    """Each sampled row's place in the memory, and the slope and the curvature of each output's loss."""
+    columns = Scratch(COLUMNS, 4)
 
     def __post_init__(self) -> None:
         require(self.trees >= 1 and 0 < self.rate <= 1, "trees must be at least 1, and rate in (0, 1]")
@@ -95,35 +85,31 @@ class Forest(Plugin):
 
     @kernel
     def read(self, place: int, value: float) -> None:
-        self.row[place] = min(max(value, -_LARGEST), _LARGEST) if value == value else -np.inf
+        self.row[place] = min(max(value, -LARGEST), LARGEST) if value == value else -np.inf
 
     @kernel
     def evaluate(self) -> None:
         """From ``row`` to ``scores``."""
-        which = int(self.forests + 1) % 2
-        self.scores[:] = 0.0
-        for tree in range(self.trees if self.forests else 0):
-            leaf = leaf_of(self.nodes[which, tree], self.row)
-            for o in range(len(self.scores)):
-                self.scores[o] += np.float64(self.leaves[which, tree, leaf, o])
+        self.add_up(int(self.forests + 1) % 2, self.trees if self.forests else 0)
+
+    @kernel
+    def add_up(self, forest: int, trees: int) -> None:
+        for o in range(len(self.scores)):
+            self.scores[o] = 0.0
+        if trees:
+            add_trees(self.scores, self.nodes[forest, :trees], self.leaves[forest, :trees], self.row)
 
     @kernel
     def keep(self, weight: float) -> int:
         """Put ``row`` in the memory. The caller fills in its targets and offsets, at the place that is returned."""
-        place, which = int(self.count) % self.memory, int(self.forests) % 2
-        for j in range(len(self.row)):
-            self.kept_inputs[place, j] = self.row[j]
-        self.kept_weights[place], self.fitted[place, :] = weight, 0.0
-        for tree in range(int(self.grown)):
-            self.add_tree(which, tree, place)
+        place = int(self.count) % self.memory
+        copy_row(self.kept_inputs[place], self.row)
+        self.add_up(int(self.forests) % 2, int(self.grown))
+        for o in range(len(self.scores)):
+            self.fitted[place, o] = self.scores[o]
+        self.kept_weights[place] = weight
         self.count += 1
         return place
-
-    @kernel
-    def add_tree(self, which: int, tree: int, place: int) -> None:
-        leaf = leaf_of(self.nodes[which, tree], self.kept_inputs[place])
-        for o in range(self.fitted.shape[1]):
-            self.fitted[place, o] += self.leaves[which, tree, leaf, o]
 
     @kernel
     def grow_if_due(self, classes: bool) -> None:
@@ -131,12 +117,21 @@ class Forest(Plugin):
         if self.count < self.due:
             return
         rows, which, tree = min(int(self.count), self.memory), int(self.forests) % 2, int(self.grown)
+        nodes, leaves, fitted = self.nodes[which, tree], self.leaves[which, tree], self.fitted[:rows]
         if not tree:
-            self.begun, self.fitted[:rows, :] = self.count, 0.0
-        self.grow_tree(self.nodes[which, tree], self.leaves[which, tree], self.sample(rows, classes), classes)
-        for place in range(rows):
-            self.add_tree(which, tree, place)
-        interval = min(_GROWTH * self.begun, max(self.every, self.begun / 10), 4.0 * self.memory)
+            self.begun = self.count
+            clear(fitted)
+        kept, seed = (self.kept_targets, self.kept_offsets, self.kept_weights), int(self.random() * 1e9) + 1
+        places = self.places[: sample(self.places, self.terms, fitted, kept, classes, seed)]
+        columns = self.columns[: self.choose_columns(places[:: 1 + len(places) // 400])]
+        outputs = 1 if classes and fitted.shape[1] == 2 else fitted.shape[1]  # the second class mirrors the first
+        grow_tree(nodes, leaves, self.gains, self.kept_inputs, places, self.terms, columns, outputs)
+        for leaf in range(LEAVES):
+            for o in range(leaves.shape[1]):
+                step = np.float64(leaves[leaf, o])
+                leaves[leaf, o] = self.rate * (min(max(step, -3.0), 3.0) if classes else step)
+        add_tree(fitted, nodes, leaves, self.kept_inputs[:rows])
+        interval = min(_GROWTH * self.begun, max(self.every, self.begun / 5), 8.0 * self.memory)
         self.grown, self.due = tree + 1, self.count + interval / 8 / self.trees
         if self.grown == self.trees:
             self.forests, self.grown, self.due = self.forests + 1, 0.0, self.begun + interval
@@ -147,45 +142,7 @@ class Forest(Plugin):
         return self.seed / 2_147_483_647
 
     @kernel
-    def miss(self, place: int, terms: Array, classes: bool) -> float:
-        """Fill in a row's slopes and curvatures. Returns the size of its error."""
-        outputs, total, size = len(self.scores), 0.0, 0.0
-        for o in range(outputs):
-            self.scores[o] = np.float64(self.fitted[place, o]) + np.float64(self.kept_offsets[place, o])
-            self.scores[o] = math.exp(min(self.scores[o], 30.0)) if classes else self.scores[o]
-            total += self.scores[o]
-        for o in range(outputs):
-            said = self.scores[o] / (total + 1e-300) if classes else self.scores[o]
-            terms[1 + 2 * o] = np.float64(self.kept_targets[place, o]) - said
-            terms[2 + 2 * o] = 2 * said * (1 - said) if classes else 1.0
-            size += abs(terms[1 + 2 * o]) / outputs
-        return size
-
-    @kernel
-    def sample(self, rows: int, classes: bool) -> int:
-        """Of classes, rows with large errors are likelier to be taken, and count for less. Returns their number."""
-        usual, probes, count = 1e-12, min(rows, 512), 0
-        for probe in range(probes):
-            usual += self.miss(probe * rows // probes, self.left, classes) / probes
-        share = min(_ROWS / rows, 0.7)
-        for place in range(rows):
-            draw = self.random()
-            if count == 2 * _ROWS or (draw > share and not classes):
-                continue
-            terms = self.terms[count]
-            size = self.miss(place, terms, classes)
-            chance = min(share * (size + usual) / (2 * usual), 1.0) if classes else share
-            if draw <= chance:
-                weight = np.float64(self.kept_weights[place]) * share / chance
-                weight *= 1.0 if classes else min(usual / (size + 1e-300), 1.0)
-                for term in range(1, len(terms)):
-                    terms[term] *= weight
-                terms[0], self.sampled[0, count], self.sampled[1, count] = 1.0, place, 1.0
-                count += 1
-        return count
-
-    @kernel
-    def choose_columns(self, rows: int) -> int:
+    def choose_columns(self, places: Array) -> int:
         """Inputs that have been of use are likelier. Each is binned by its spread, shifted anew for each tree."""
         total, chosen, width = 1e-12, 0, len(self.gains)
         for j in range(width):
@@ -194,62 +151,51 @@ class Forest(Plugin):
         first = int(self.random() * width)
         for n in range(width):
             j = (first + n) % width
-            chance = (
-                _COLUMNS * (0.35 / width + 0.55 * math.sqrt(self.gains[j]) / total)
-                if total > 1e-9
-                else _COLUMNS / width
-            )
-            if chosen < _COLUMNS and (width <= _COLUMNS or self.random() < chance) and self.bin(j, chosen, rows):
-                chosen += 1
+            share = 0.35 / width + 0.55 * math.sqrt(self.gains[j]) / total if total > 1e-9 else 1 / width
+            if chosen < COLUMNS and (width <= COLUMNS or self.random() < COLUMNS * share):
+                column = self.columns[chosen]
+                column[MEAN], column[SPREAD] = measure(self.kept_inputs, j, places)
+                column[INPUT], column[SHIFT] = j, self.random()
+                chosen += int(column[SPREAD] > 0)
         return chosen
 
-    @kernel
-    def bin(self, j: int, column: int, rows: int) -> bool:
-        """False for an input that is constant."""
-        cells = self.cells[column, :rows]
-        mean, spread = gather(cells, self.kept_inputs, j, self.sampled[0])
-        if not spread:
-            return False
-        shift = BINS / 2 + self.random()
-        self.columns[column, 0], self.columns[column, 1], self.columns[column, 2] = j, mean, spread
-        self.columns[column, 3] = shift
-        cut_into_bins(cells, mean, spread, shift)
-        return True
 
-    @kernel
-    def threshold_of(self, column: int, last_bin: int) -> float:
-        """The reverse of the binning: the lowest value that lies past a bin."""
-        u = (last_bin + 1 - self.columns[column, 3]) / BINS_A_SPREAD
-        z = math.copysign((u * u + abs(u) * math.sqrt(u * u + 4)) / 2, u)
-        return float(self.columns[column, 1] + self.columns[column, 2] * z) if last_bin else -3 * _LARGEST
+@routine
+def sample(places: Array, terms: Array, fitted: Array, kept: tuple[Array, ...], classes: bool, seed: int) -> int:
+    """Draw the rows for a tree, and return their number. ``kept`` has the targets, the offsets and the weights.
 
-    @kernel
-    def grow_tree(self, nodes: Array, leaves: Array, rows: int, classes: bool) -> None:
-        columns, node_of, terms = self.choose_columns(rows), self.sampled[1, :rows], self.terms
-        for depth in range(_DEPTH + 1):
-            first = 1 << depth
-            add_up(self.totals, terms, node_of, first)
-            if depth == _DEPTH:
-                break
-            self.best[first : 2 * first, :] = 0.0
-            for column in range(columns):
-                fill_histograms(self.histograms[:first], self.cells[column], terms, node_of)
-                find_splits(self.best, self.histograms[:first], self.totals, self.left, column)
-            for node in range(first, 2 * first):
-                gain, column, last_bin = self.best[node, 0], int(self.best[node, 1]), int(self.best[node, 2])
-                nodes[node, _FEATURE] = self.columns[column, 0] if gain else 0.0
-                nodes[node, _THRESHOLD] = self.threshold_of(column, last_bin) if gain else 3 * _LARGEST
-                self.gains[int(nodes[node, _FEATURE])] += gain / (self.totals[1, 2] + PENALTY)
-            descend(node_of, self.best, self.cells)
-        for leaf in range(_LEAVES):
-            for o in range(leaves.shape[1]):
-                step = self.totals[_LEAVES + leaf, 1 + 2 * o] / (self.totals[_LEAVES + leaf, 2 + 2 * o] + PENALTY)
-                leaves[leaf, o] = self.rate * (min(max(step, -3.0), 3.0) if classes else step)
+    Of classes, rows with large errors are likelier to be taken, and count for less.
+    """
+    rows, count, own = len(fitted), 0, np.empty(terms.shape[1])
+    usual, probes, share = 1e-12, min(rows, 512), min(_ROWS / rows, 0.7)
+    for probe in range(probes):
+        usual += miss(own, fitted, kept, probe * rows // probes, classes) / probes
+    for draw in range(rows if classes else int(share * rows)):
+        seed = seed * 48271 % 2_147_483_647
+        luck = seed / 2_147_483_647
+        place = draw if classes else min(int((draw + luck) / share), rows - 1)
+        size = miss(own, fitted, kept, place, classes)
+        chance = min(share * (size + usual) / (2 * usual), 1.0) if classes else 1.0
+        if luck <= chance and count < len(places):
+            weight = kept[2][place] * (share / chance if classes else min(usual / (size + 1e-300), 1.0))
+            for term in range(len(own)):
+                terms[count, term] = weight * own[term]
+            places[count], count = place, count + 1
+    return count
 
 
 @kernel
-def leaf_of(nodes: Array, row: Array) -> int:
-    node = 1
-    for _ in range(_DEPTH):
-        node = 2 * node + int(row[int(nodes[node, _FEATURE])] >= nodes[node, _THRESHOLD])
-    return node - _LEAVES
+def miss(terms: Array, fitted: Array, kept: tuple[Array, ...], place: int, classes: bool) -> float:
+    """Fill in a row's slopes and curvatures. Returns the size of its error."""
+    (targets, offsets, _), outputs, total, size = kept, fitted.shape[1], 0.0, 0.0
+    for o in range(outputs):
+        terms[2 * o] = np.float64(fitted[place, o]) + np.float64(offsets[place, o])
+    first = terms[0]
+    for o in range(outputs if classes else 0):
+        terms[2 * o] = math.exp(min(terms[2 * o] - first, 60.0)) if o else 1.0
+        total += terms[2 * o]
+    for o in range(outputs):
+        said = terms[2 * o] / total if classes else terms[2 * o]
+        terms[2 * o], terms[2 * o + 1] = targets[place, o] - said, 2 * said * (1 - said) if classes else 1.0
+        size += abs(terms[2 * o])
+    return size / outputs

@@ -29,10 +29,15 @@ def transpose(target: Array, source: Array) -> None:
 
 
 @kernel
+def clear(matrix: Array) -> None:
+    for i in range(matrix.shape[0]):
+        for j in range(matrix.shape[1]):
+            matrix[i, j] = 0.0
+
+
+@kernel
 def product(target: Array, left: Array, right: Array) -> None:
-    for i in range(target.shape[0]):
-        for j in range(target.shape[1]):
-            target[i, j] = 0.0
+    clear(target)
     add_product(target, left, right)
 
 

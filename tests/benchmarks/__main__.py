@@ -37,7 +37,7 @@ BENCHMARKS = {
     "latency": latency.latency,
     "state": checkpoints.state,
     "serve": serving.serve,
-    "serve-due": serving.rehearsed,
+    "serve-due": serving.labels_due,
     "follow": serving.follow,
     "merged": serving.merged,
     "accuracy": accuracy.accuracy,

@@ -113,7 +113,7 @@ def serve(folder):
             measure(model, server, questions)
 
 
-def rehearsed(folder):
+def labels_due(folder):
     """Single requests, one after another, that each make a held label fall due."""
     records = [{**msgspec.json.decode(value), "t": n} for n, (_, value) in enumerate(messages(20_000 + KEYS, KEYS))]
     bodies = [msgspec.json.encode({**record, "t": 20_500}) for record in records[20_000:]]

@@ -5,9 +5,8 @@ import math
 import numpy as np
 import pytest
 
-from driftd import DriftdError, add_scaled, dot
+from driftd import DriftdError, add_scaled, dot, routine
 from driftd.contracts.vectors import assign, blend, rescale, standardise
-from driftd.jit import compile_function
 from driftd.testing import replay
 from support import linear_records
 
@@ -28,7 +27,7 @@ def everything(out, a, b, c):
 
 @pytest.fixture(scope="module")
 def compiled():
-    return compile_function(everything, "(float64[:, ::1], float64[::1], float64[::1], float64[::1])")
+    return routine(everything)
 
 
 @pytest.mark.parametrize("length", LENGTHS)

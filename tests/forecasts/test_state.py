@@ -51,13 +51,13 @@ def test_neither_stops_nor_the_batch_size_change_anything(tmp_path, options):
 
 
 def held(records, **options):
-    """How many entries a horizon keeps after some records, and how many tickets it has room for."""
+    """How many entries a horizon keeps after some records, and how many kept rows it has room for."""
     with open_worker(Config(Settings.of({"model": "ttmp", **options})), None) as worker:
         worker.owned[FILE] = worker.restore(FILE)
         for first in range(0, len(records), 100):
             worker.process(FILE, Input(records[first : first + 100], range(100), ["line"]))
         trainer = worker.owned[FILE].partition.forecasts.copies[0].trainer
-        return sum(map(len, trainer.join.ledger.queues)), trainer.engine.values.take_ticket()
+        return sum(map(len, trainer.join.ledger.queues)), trainer.engine.values.take_kept_row()
 
 
 @pytest.mark.parametrize(
@@ -73,9 +73,9 @@ def held(records, **options):
     ids=["steady", "never-matched", "dense", "no-labels", "new-keys", "keys-expire"],
 )
 def test_memory_is_bounded(records, options, most):
-    entries, highest_ticket = held(records, **options)
+    entries, highest_kept_row = held(records, **options)
     assert 0 < entries <= most
-    assert highest_ticket < 600
+    assert highest_kept_row < 600
 
 
 def entry_names(folder):

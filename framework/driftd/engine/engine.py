@@ -28,14 +28,14 @@ Integers = Sequence[int] | NDArray[np.int64]
 
 
 class Operations(NamedTuple):
-    """What to do, in order. A single key or ticket stands for the same in every operation."""
+    """What to do, in order. A single key or kept row stands for the same in every operation."""
 
     kinds: Integers
     """Sums of the flags PREDICT, LEARN, PEEK and MUTE."""
     keys: Sequence[str]
     rows: Integers
     """The record that set each one off."""
-    tickets: Integers | int
+    kept_rows: Integers | int
     repeats: Integers
     labels: Sequence[Sequence[float]] | Array
     runs: NDArray[np.intp] | None = None
@@ -77,9 +77,9 @@ class Engine:
         slots = self._slots_of(operations.keys)
         slots = np.broadcast_to(slots if operations.runs is None else slots.repeat(operations.runs), count)
         kinds, rows = np.asarray(operations.kinds, np.int64), np.asarray(operations.rows, np.int64)
-        tickets = np.broadcast_to(np.asarray(operations.tickets, np.int64), count)
+        kept_rows = np.broadcast_to(np.asarray(operations.kept_rows, np.int64), count)
         given = {
-            "flags": kinds + AWAITED * ((kinds & LEARN | tickets) > 0),
+            "flags": kinds + AWAITED * ((kinds & LEARN | kept_rows) > 0),
             "repeats": np.asarray(operations.repeats),
             "label": np.asarray(operations.labels, np.float64),
             **({} if operations.weights is None else {"weight": np.asarray(operations.weights)}),
@@ -91,7 +91,7 @@ class Engine:
             size = values.start_chunk(count - start)
             chunk.reserve(len(values.operations.table))
             part, columns = slice(start, start + size), values.operations.rows(slice(size))
-            chunk.slots[:size], chunk.tickets[:size] = slots[part], tickets[part]
+            chunk.slots[:size], chunk.kept_rows[:size] = slots[part], kept_rows[part]
             for name, cells in given.items():
                 columns[name][...] = cells[part]
             for name, cells in records.items():
@@ -117,7 +117,7 @@ class Engine:
         self._first_row[:] = values.fresh
         self._pack_front(self._first_row.data, 0, kind + AWAITED if kind & LEARN else kind, 1, 0, 1, time, *label)
         self._pack_fields(8 * values.places["fields"].offset, *fields)
-        self._chunk.slots[0], self._chunk.tickets[0] = slot, 0
+        self._chunk.slots[0], self._chunk.kept_rows[0] = slot, 0
         self._execute(1)
         if is_stranger:
             self.remove(key)
@@ -244,12 +244,12 @@ class Engine:
             if state.stage.name in saved.stages:
                 state.import_shared(saved.stages[state.stage.name], saved.parts)
 
-    def export_records(self, tickets: Sequence[int]) -> SavedRecords:
+    def export_records(self, kept_rows: Sequence[int]) -> SavedRecords:
         marks = {state.stage.name: state.marks[-1] for state in self._states}
-        return SavedRecords(self.model.parts, marks, self.values.members, self.values.export(tickets))
+        return SavedRecords(self.model.parts, marks, self.values.members, self.values.export(kept_rows))
 
     def import_records(self, count: int, saved: SavedRecords) -> list[int]:
-        """Take in waiting records, and return their tickets. Values from another line of shapes are left out."""
+        """Take in waiting records, and return their kept rows. Values from another line of shapes are left out."""
         marks = {state.stage.name: state.marks for state in self._states}
         values = {
             stage: kept for stage, kept in saved.values.items() if saved.marks.get(stage, 0) in marks.get(stage, ())
@@ -257,10 +257,10 @@ class Engine:
         axes = changed_axes(saved.members, self.values.members, self.model.parts.origins(saved.parts))
         return self.values.restore(count, values, axes)
 
-    def copy_from(self, source: "Engine", names: Iterable[str], tickets: Sequence[int]) -> list[int]:
+    def copy_from(self, source: "Engine", names: Iterable[str], kept_rows: Sequence[int]) -> list[int]:
         """Drop everything, and copy what another engine with the same model shares, and some of its keys and records.
 
-        Returns the new tickets.
+        Returns the new kept rows.
         """
         for name in self.names[::-1]:
             self.remove(name)
@@ -273,7 +273,7 @@ class Engine:
             holder.copy_from(source._holders[id_])
         for name in filter(source.slots.__contains__, names):
             self.import_key(name, source.copy_of(name))
-        return self.import_records(len(tickets), source.export_records(tickets)) if tickets else []
+        return self.import_records(len(kept_rows), source.export_records(kept_rows)) if kept_rows else []
 
     def copy_of(self, name: str) -> SavedKey:
         slot = self.slots[name]

@@ -20,8 +20,8 @@ class Pass:
     operations = Given.parts(Operation)
     rows = Given.floats("operations", "cells")
     slots = Given.ints("operations")
-    tickets = Given.ints("operations")
-    kept = Given.floats("tickets", "kept cells")
+    kept_rows = Given.ints("operations")
+    kept = Given.floats("waiting records", "kept cells")
     spans = Given.ints("spans", "ends")
     """Where the kept values lie in a row."""
     finishing = Given.number(bool)
@@ -31,15 +31,15 @@ class Pass:
 def run_pass(work: Pass, start: int, stop: int) -> int:
     """Returns ``stop``, or the first operation for which the stage must grow."""
     for i in range(start, stop):
-        flags, ticket = int(work.rows[i, 0]), work.tickets[i]
+        flags, kept_row = int(work.rows[i, 0]), work.kept_rows[i]
         if not flags:
             continue
         if i + 1 < stop and work.slots[i + 1] != work.slots[i]:
             upcoming = work.keys[work.slots[i + 1]].row
             for cell in range(0, min(len(upcoming), _PREFETCHED), 8):
                 prefetch(upcoming, cell)
-        if ticket and not flags & PREDICT:
-            exchange(work, i, ticket, False)
+        if kept_row and not flags & PREDICT:
+            exchange(work, i, kept_row, False)
         stage, operation = work.keys[work.slots[i]], work.operations[i]
         if work.finishing:
             stage.finish(operation)
@@ -47,18 +47,18 @@ def run_pass(work: Pass, start: int, stop: int) -> int:
             return i
         else:
             stage.run(operation)
-        if ticket and flags & PREDICT:
-            exchange(work, i, ticket, True)
+        if kept_row and flags & PREDICT:
+            exchange(work, i, kept_row, True)
     return stop
 
 
 @kernel
-def exchange(work: Pass, i: int, ticket: int, keeps: bool) -> None:
-    """Copy the kept values from an operation to its ticket, or back."""
+def exchange(work: Pass, i: int, kept_row: int, keeps: bool) -> None:
+    """Copy the kept values from an operation to its kept row, or back."""
     at = 0
     for span in range(len(work.spans)):
         own = work.rows[i, work.spans[span, 0] : work.spans[span, 1]]
-        kept = work.kept[ticket, at : at + len(own)]
+        kept = work.kept[kept_row, at : at + len(own)]
         if keeps:
             copy_cells(kept, own)
         else:

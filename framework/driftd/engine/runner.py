@@ -15,15 +15,15 @@ from driftd.jit.frames import PlacedFrame
 
 
 class Chunk:
-    """The key and the ticket of each operation under way. The arrays are replaced when they are too short."""
+    """The key and the kept row of each operation under way. The arrays are replaced when they are too short."""
 
     def __init__(self) -> None:
         self.slots: NDArray[np.int64] = np.zeros(1, np.int64)
-        self.tickets: NDArray[np.int64] = np.zeros(1, np.int64)
+        self.kept_rows: NDArray[np.int64] = np.zeros(1, np.int64)
 
     def reserve(self, count: int) -> None:
         if count > len(self.slots):
-            self.slots, self.tickets = np.zeros((2, count), np.int64)
+            self.slots, self.kept_rows = np.zeros((2, count), np.int64)
 
 
 class Runner:
@@ -72,7 +72,7 @@ class Runner:
         for which, placed in enumerate(self._passes):
             placed.point("keys", self._addresses)
             placed.point("operations", np.column_stack([starts, np.full(len(rows), frame.address)]))
-            placed.give(rows=rows, slots=self._chunk.slots, tickets=self._chunk.tickets, finishing=bool(which))
+            placed.give(rows=rows, slots=self._chunk.slots, kept_rows=self._chunk.kept_rows, finishing=bool(which))
             placed.give(kept=values.kept[name].table, spans=np.reshape(values.spans(name), (-1, 2)))
         self._frame = frame  # the tables point to it
 

@@ -7,9 +7,11 @@ import contextlib
 import functools
 import importlib
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from driftd.errors import DriftdError, first_line
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 class CompileError(Exception):
@@ -47,8 +49,27 @@ def compiling_aside(plugins: Sequence[type], known: object) -> contextlib.Abstra
     return importlib.import_module("driftd.jit._aside").compiling_aside(plugins, known)  # type: ignore[no-any-return]
 
 
-def compile_function(function: Callable[..., None], signature: str) -> Callable[..., None]:
-    """Compile a small function that stands alone. It must also work with --interpret, where numba may not fit."""
-    with contextlib.suppress(MisfitError):
-        return compiler().compile_function(function, signature)  # type: ignore[no-any-return]
-    return function
+def routine(function: _Function) -> _Function:
+    """Mark a function of arrays and numbers that has long loops. Kernels and ordinary code can both call it.
+
+    It is compiled on its own, with vector instructions, and also under ``--interpret`` wherever numba fits.
+    """
+    return cast(_Function, functools.update_wrapper(_Routine(function), function))
+
+
+class _Routine:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    @functools.cached_property
+    def _compiled(self) -> Any:
+        with contextlib.suppress(MisfitError):
+            return compiler().compile_routine(self._function)
+        return self._function
+
+    @property
+    def _numba_type_(self) -> Any:
+        return self._compiled._numba_type_
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._compiled(*arguments)

@@ -21,12 +21,13 @@ from driftd.jit._reach import code_in
 class Cache(FunctionCache):  # type: ignore[misc]
     """numba's cache of one function, in `_Files`."""
 
-    def __init__(self, function: Any) -> None:
+    def __init__(self, function: Any, digest: str) -> None:
+        """``digest`` covers what the function can reach, unless the types of its arguments do."""
         super().__init__(function)
         # numba's own name has the function's line number, and its stamp the time at which the file was saved.
         file = Path(function.__code__.co_filename)
         name = re.sub(r"[<>]", "", f"{file.stem}.{function.__qualname__}.{sys.implementation.cache_tag}")
-        self._cache_file = _Files(Path(self.cache_path), name, code_in(file))
+        self._cache_file = _Files(Path(self.cache_path), name, (code_in(file), digest))
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # numba would first import all that it could compile, which is a third of a warm start.

@@ -9,6 +9,7 @@ from typing import Any
 
 import numba
 from llvmlite import binding as llvm
+from numba.core.codegen import CPUCodeLibrary
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.lowering import BaseLower
 from numba.extending import overload_method, register_jitable
@@ -16,7 +17,7 @@ from numba.extending import overload_method, register_jitable
 from driftd.contracts import anomalies, evaluation, forecasting, learning, stacking, stages
 from driftd.contracts.plugin import Shape, State, kernel, overridden
 from driftd.errors import first_line
-from driftd.jit import CompileError, MisfitError, _lanes, _product, frames  # noqa: F401  (they teach numba on import)
+from driftd.jit import CompileError, MisfitError, _inlined, _lanes, _product, frames  # noqa: F401  (they teach numba on import)
 from driftd.jit._cache import Cache
 from driftd.jit._calling import caller, receiver
 from driftd.jit._lowering import FrameType, Known, accept_address
@@ -67,6 +68,7 @@ def _stage_signatures(operation: FrameType) -> dict[str, Any]:
 
 _SIGNATURES[stages.Stage] = _stage_signatures(FrameType.of(stages.Operation, ()))
 _VAGUE = ("No implementation", "- Resolution failure")
+_create_pass_builder = llvm.create_pass_builder
 _compiled: list[object] = []  # keeps the machine code alive
 
 
@@ -121,7 +123,7 @@ def _own_code() -> Iterator[None]:
 
 def _compile_method(method: Callable[..., Any], signature: Any, long_loops: bool) -> Any:
     with _replaced(BaseLower, "extract_function_arguments", receiver(method)):
-        return _compile(method, signature, long_loops)
+        return _compile(method, signature, long_loops, no_cpython_wrapper=True)
 
 
 @functools.cache
@@ -135,35 +137,48 @@ def compiled_loop(run: Callable[..., int], cls: type) -> Callable[[int, int, int
 
 
 @_own_code()
-def compile_function(function: Callable[..., None], signature: str) -> Callable[..., None]:
-    """Compile a small function that stands alone."""
-    parsed = types.none(*numba.core.sigutils.normalize_signature(signature)[0])
-    return _compile(function, parsed).entry_point  # type: ignore[no-any-return]
+def compile_routine(function: Callable[..., Any]) -> Any:
+    """It is compiled for the types that it is called with."""
+    dispatcher = _dispatcher(function, _expose(object, function).digest)
+    compile_for = dispatcher.compile
+
+    def compile_with_all_passes(signature: Any) -> Any:
+        with _replaced(llvm, "create_pass_builder", _create_pass_builder):
+            return compile_for(signature)
+
+    dispatcher.compile = compile_with_all_passes
+    return dispatcher
 
 
-def _compile(function: Callable[..., Any], signature: Any, long_loops: bool = False) -> Any:
-    dispatcher = numba.njit(function, error_model="numpy", no_cfunc_wrapper=True, nogil=True)
+def _dispatcher(function: Callable[..., Any], digest: str = "", **options: Any) -> Any:
+    dispatcher = numba.njit(function, error_model="numpy", no_cfunc_wrapper=True, nogil=True, **options)
     try:
-        dispatcher._cache = Cache(function)
+        dispatcher._cache = Cache(function, digest)
     except RuntimeError:
         _notices.say("found no folder to cache compiled code in: set NUMBA_CACHE_DIR to start faster", logging.INFO)
+    _compiled.append(dispatcher)
+    return dispatcher
+
+
+def _compile(function: Callable[..., Any], signature: Any, long_loops: bool = False, **options: bool) -> Any:
+    dispatcher = _dispatcher(function, **options)
     with (
         global_compiler_lock,
         numba.core.event.install_listener("numba:run_pass", _Announcer()),
         _loop_passes(vectorise=long_loops),
+        _replaced(CPUCodeLibrary, "_optimize_final_module", _inlined.optimise),
+        _replaced(CPUCodeLibrary, "_finalize_final_module", _inlined.finalise),
     ):
         dispatcher.compile(signature)
-    _compiled.append(dispatcher)
     return dispatcher.overloads[signature.args]
 
 
 def _loop_passes(vectorise: bool) -> contextlib.AbstractContextManager[None]:
     """Most of our loops are a few turns long. Unrolled and vectorised they run slower, and compile far slower."""
-    create = llvm.create_pass_builder
 
     def create_plain(machine: object, options: Any) -> Any:
         options.loop_unrolling, options.loop_vectorization = False, vectorise
-        return create(machine, options)
+        return _create_pass_builder(machine, options)
 
     return _replaced(llvm, "create_pass_builder", create_plain)
 
@@ -200,7 +215,7 @@ def _expose(frame: type, *functions: Callable[..., Any]) -> Reach:
 
 @functools.cache
 def _expose_function(function: Callable[..., Any]) -> None:
-    register_jitable(forceinline=True)(function)
+    register_jitable(**_inlined.OPTIONS)(function)
 
 
 @functools.cache
@@ -212,7 +227,7 @@ def _frame_type(cls: type, known: Known, digest: str = "") -> FrameType:
         methods[name] = caller(slot, signature.return_type, signature.args, forgiving=cls is stacking.Predictor)
     for name, method in methods.items():
         choose = functools.wraps(method)(lambda *_, method=method, **__: method)
-        overload_method(type(frame), name, strict=False, jit_options={"forceinline": True})(choose)
+        overload_method(type(frame), name, strict=False, jit_options=_inlined.OPTIONS)(choose)
     for field in frames.fields(cls).values():
         if field.kind in ("part", "parts", "shared"):
             _frame_type(field.detail, known)

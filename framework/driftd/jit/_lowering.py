@@ -19,11 +19,12 @@ from numba.extending import (
     register_model,
     unbox,
 )
-from numba.np.arrayobj import make_array, populate_array
+from numba.np.arrayobj import make_array
 
 from driftd.contracts.frames import Field, Given
 from driftd.contracts.plugin import Shape
 from driftd.contracts.vectors import copy_cells
+from driftd.jit._inlined import OPTIONS
 from driftd.jit.frames import FIELD_SIZE, FIELDS, SHAPE, fields, prefetch
 
 WORD, _DOUBLE = ir.IntType(64), ir.DoubleType()
@@ -131,15 +132,22 @@ def array_at(context, builder, kind, pointer, shape):
     strides = [cell]
     for size in reversed(shape[1:]):
         strides.insert(0, builder.mul(strides[0], size))
-    array = make_array(kind)(context, builder)
-    populate_array(array, data=pointer, shape=shape, strides=strides, itemsize=cell, meminfo=None)
-    return array._getvalue()
+    count = functools.reduce(builder.mul, shape)
+    shape, strides = (cgutils.pack_array(builder, words) for words in (shape, strides))
+    return _struct(context, builder, kind, nitems=count, itemsize=cell, data=pointer, shape=shape, strides=strides)
+
+
+def _struct(context, builder, kind, **members):
+    """The others are null. numba's own proxies go through memory, which takes far longer to compile."""
+    model = context.data_model_manager[kind]
+    value = ir.Constant(model.get_value_type(), None)
+    for name, member in members.items():
+        value = model.set(builder, value, member, name)
+    return value
 
 
 def _pair(context, builder, kind, data, table):
-    pair = cgutils.create_struct_proxy(kind)(context, builder)
-    pair.data, pair.table = data, table
-    return pair._getvalue()
+    return _struct(context, builder, kind, data=data, table=table)
 
 
 def _part(context, builder, kind, data, pairs, index):
@@ -240,7 +248,7 @@ def _copy_block(_, target, source):
     return types.none(target, source), build
 
 
-@overload(copy_cells, jit_options={"forceinline": True})
+@overload(copy_cells, jit_options=OPTIONS)
 def _copy_cells(target, source):
     return lambda target, source: _copy_block(target, source)
 
@@ -257,23 +265,23 @@ def _prefetch_cell(_, row, cell):
     return types.none(row, types.int64), build
 
 
-@overload(prefetch, jit_options={"forceinline": True})
+@overload(prefetch, jit_options=OPTIONS)
 def _prefetch(row, cell):
     return lambda row, cell: _prefetch_cell(row, cell)
 
 
-@overload(operator.getitem)
+@overload(operator.getitem, jit_options=OPTIONS)
 def _getitem(parts, index):
     return (lambda parts, index: _item(parts, index)) if isinstance(parts, PartsType) else None
 
 
-@overload(len)
+@overload(len, jit_options=OPTIONS)
 def _len(parts):
     return (lambda parts: _length(parts)) if isinstance(parts, PartsType) else None
 
 
 def _compare_choices(operation):
-    @overload(operation, prefer_literal=True)
+    @overload(operation, prefer_literal=True, jit_options=OPTIONS)
     def compare(choice, word):
         if not (isinstance(choice, ChoiceType) and isinstance(word, types.StringLiteral)):
             return None

@@ -11,6 +11,7 @@ from numba.extending import intrinsic, overload
 from numba.np.arrayobj import make_array
 
 from driftd.contracts import vectors
+from driftd.jit._inlined import OPTIONS
 from driftd.jit._lanes import spread
 from driftd.jit._lowering import WORD
 
@@ -90,7 +91,7 @@ def _add_product(_, target, left, right):
     return types.none(target, left, right), build
 
 
-@overload(vectors.add_product)
+@overload(vectors.add_product, jit_options=OPTIONS)
 def _overload(target, left, right):
     matrices = (target, left, right)
     fits = all(isinstance(m, types.Array) and m.ndim == 2 and m.dtype == target.dtype for m in matrices)

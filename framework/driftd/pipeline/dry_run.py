@@ -28,7 +28,7 @@ class DryRun:
         """Answer records that each teach the same labels, out of ``entries``. With forecasts, give only one."""
         partition, main, stamps = self._partition, self._main, clock.now
         main.engine.explained = partition.main.engine.explained
-        keys = {*(batch.keys or [""]), *(entry.key for entry in entries if entry.ticket)}
+        keys = {*(batch.keys or [""]), *(entry.key for entry in entries if entry.kept_row)}
         join = Join(partition.config, main.engine.values, partition.schema.default_label())
         join.restore(main.copy_from(partition.main, keys, entries))
         join.counts.update(partition.counts)

@@ -52,7 +52,7 @@ class Step(NamedTuple):
     event: Event
     time: float
     """On the key's clock."""
-    ticket: int
+    kept_row: int
     naive: list[float] | None
     """What the seasonal naive rule forecast for the label."""
 
@@ -74,10 +74,10 @@ class ForecastJoin:
     in UTC. Its label is that of the seasonal naive rule.
     """
 
-    def __init__(self, config: Config, tickets: Values, horizon: Horizon) -> None:
+    def __init__(self, config: Config, values: Values, horizon: Horizon) -> None:
         self.ledger = Ledger()
         self.counts: Counter[str] = Counter()
-        self._config, self._tickets, self._horizon = config, tickets, horizon
+        self._config, self._values, self._horizon = config, values, horizon
         self._timed, self._zone = bool(config.settings.time), config.settings.zone
         self._period = max(config.settings.periods, default=0.0)
         self._most = max((config.settings.max_waiting or MOST_HELD) // 2, 1)
@@ -126,7 +126,7 @@ class ForecastJoin:
     def plan(self, events: list[Event]) -> Plan:
         """Turn events into operations. The engine must run them before the next call."""
         while self._spent:
-            self._tickets.give_back(self._spent.pop())
+            self._values.give_back(self._spent.pop())
         steps = []
         for event in events:
             if self._seen:
@@ -135,11 +135,11 @@ class ForecastJoin:
                 steps.append(self._learn(event))
             if event.is_predicted:
                 made = self._forecast(event)
-                steps.append(Step(PREDICT, event, self.local_time(made), made.ticket, None))
-        kinds, causes, times, tickets, naive = zip(*steps, strict=True)
+                steps.append(Step(PREDICT, event, self.local_time(made), made.kept_row, None))
+        kinds, causes, times, kept_rows, naive = zip(*steps, strict=True)
         keys, _, _, rows, _, _, labels, weights = zip(*causes, strict=True)
         known = [label or self._no_label for label in labels]
-        operations = Operations(kinds, keys, range(len(steps)), tickets, [1] * len(steps), known, None, weights)
+        operations = Operations(kinds, keys, range(len(steps)), kept_rows, [1] * len(steps), known, None, weights)
         compared = np.array([label or self._no_label for label in naive])
         schedule = Schedule(operations, [kind == LEARN for kind in kinds], None, compared)
         return Plan(schedule, list(rows), np.array(times))
@@ -155,7 +155,7 @@ class ForecastJoin:
     def _forecast(self, event: Event) -> Entry:
         made = self.target(event.time, event.offset)
         made.draw = self.ledger.samples["held"].draw()
-        made.key, made.ticket, made.arrived = event.key, self._tickets.take_ticket(), event.stamp
+        made.key, made.kept_row, made.arrived = event.key, self._values.take_kept_row(), event.stamp
         if past := self._by_key[Role.LEARNED].get(event.key):
             gap = past_labels.usual_gap(past)
             made.label = past_labels.seasonal_naive(past, self.local_time(made), self._season(gap), gap).label
@@ -177,7 +177,7 @@ class ForecastJoin:
         while queue and queue[0].stamp < passed:
             self._expire(queue[0])
         if made:
-            return Step(LEARN, event, event.time, made.ticket, made.label)
+            return Step(LEARN, event, event.time, made.kept_row, made.label)
         return Step(PREDICT | LEARN | MUTE, event, event.time, 0, None)
 
     def _remember(self, event: Event) -> tuple[list[Entry], float]:
@@ -247,8 +247,8 @@ class ForecastJoin:
             if not any(entry.key in queues for queues in self._by_key.values()):
                 self._seen.pop(entry.key, None)
         self.ledger.remove(entry)
-        if entry.ticket:
-            self._spent.append(entry.ticket)
+        if entry.kept_row:
+            self._spent.append(entry.kept_row)
 
 
 def _nearest(queue: list[Entry], time: float, reach: float) -> Entry | None:

@@ -49,7 +49,7 @@ class HorizonCopy:
     def latest(self, keys: Sequence[str]) -> dict[str, tuple[float, int, Array]]:
         """By key, the forecast from its latest record: its local time, that clock's offset, and its answer."""
         latest = self._join.latest(keys)
-        answers = self._answers(self.trainer.engine.values.kept_values([made.ticket for made in latest.values()]))
+        answers = self._answers(self.trainer.engine.values.kept_values([made.kept_row for made in latest.values()]))
         pairs = zip(latest.items(), answers, strict=True)
         return {key: (self._join.local_time(made), made.offset, answer) for (key, made), answer in pairs}
 

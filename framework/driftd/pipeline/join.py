@@ -65,12 +65,12 @@ class Schedule(NamedTuple):
 class Join:
     """Holds records until their labels come or fall due."""
 
-    def __init__(self, config: Config, tickets: Values, default: list[float] | None) -> None:
+    def __init__(self, config: Config, values: Values, default: list[float] | None) -> None:
         """``default`` is the label of a record that gets none."""
         self._default = default
         self.ledger = Ledger()
         self.counts: Counter[str] = Counter()
-        self._settings, self._tickets = config.settings, tickets
+        self._settings, self._values = config.settings, values
         self._delay, self._timeout, self._notices = config.delay, config.timeout, config.notices
         self._held, self._waiting, self._early, self._learned = self.ledger.queues
         self._most_by_id = self._settings.max_waiting or _MOST_BY_ID
@@ -81,7 +81,7 @@ class Join:
         self._operations: list[tuple[object, ...]] = []
         """The operations of the batch that is being scheduled; see `_operate`."""
         self._spent: list[int] = []
-        """Tickets that the last schedule still needs. The next one gives them back."""
+        """Kept rows that the last schedule still needs. The next one gives them back."""
         self._now = 0.0
 
     @property
@@ -128,7 +128,7 @@ class Join:
             return Schedule(operations, terms.scored, terms.memos, offsets=batch.offsets)
 
         while self._spent:
-            self._tickets.give_back(self._spent.pop())
+            self._values.give_back(self._spent.pop())
         self._operations = []
         count = len(labelled)
         labels = [label if has else None for label, has in zip(batch.labels.tolist(), labelled.tolist(), strict=True)]
@@ -167,8 +167,8 @@ class Join:
         if not self.counts["features"] and not np.isnan(batch.values).all():
             self.counts["features"] = 1
         fields: list[Any] = list(zip(*self._operations, strict=True)) or [()] * 11
-        kinds, keys, rows, tickets, repeats, labels, weights, scored, memos, offsets, ids = fields
-        operations = Operations(kinds, keys, rows, tickets, repeats, labels, None, weights)
+        kinds, keys, rows, kept_rows, repeats, labels, weights, scored, memos, offsets, ids = fields
+        operations = Operations(kinds, keys, rows, kept_rows, repeats, labels, None, weights)
         return Schedule(operations, scored, memos, offsets=offsets, ids=ids)
 
     def is_no_record(self, batch: Batch) -> NDArray[np.bool_]:
@@ -189,15 +189,15 @@ class Join:
         records, seconds, _ = self._delay
         if seconds:
             self._release_held(row, self._held_labels.take_by_time(record.key, believed, record.offset))
-        if unlearned:  # without a ticket it still takes its label, which teaches nothing
+        if unlearned:  # without a kept row it still takes its label, which teaches nothing
             record.label = None
         waits = bool(record.id or (record.label and (records or seconds)))
         if waits and not self._is_sampled(record):
             self._count_expired(is_for_room=True)
             waits, record.label = False, None
         elif waits and not unlearned:
-            record.ticket = self._tickets.take_ticket()
-        self._operate(PREDICT | (LEARN if record.label and not record.ticket else 0), row, record)
+            record.kept_row = self._values.take_kept_row()
+        self._operate(PREDICT | (LEARN if record.label and not record.kept_row else 0), row, record)
 
         if waits and not record.id:
             record.role, record.stamp = Role.HELD, record.time if seconds else 0.0
@@ -324,7 +324,7 @@ class Join:
     def _time_out(self, row: int, record: Entry) -> None:
         """Learn a record with the label that has come, or else the default, which its id then remembers."""
         assert record.id is not None
-        assumed = self._default if record.ticket and not record.label else None
+        assumed = self._default if record.kept_row and not record.label else None
         self.counts["defaulted"] += assumed is not None
         record.label = record.label or assumed
         self._release(row, record)
@@ -338,17 +338,17 @@ class Join:
     def _release(self, row: int, record: Entry) -> None:
         """End a record's wait, and learn its label if the engine has kept the record."""
         self.ledger.remove(record)
-        if record.ticket:
+        if record.kept_row:
             self._operate(LEARN, row, record)
             self.counts["waited_ms"] += round(1000 * max(0.0, self._now - record.arrived))
-            self._spent.append(record.ticket)
+            self._spent.append(record.kept_row)
 
     def _drop(self, entry: Entry, is_for_room: bool = False) -> None:
         """End an entry's wait without learning anything."""
         self.ledger.remove(entry)
         self.counts["unmatched"] += entry.role == Role.EARLY
-        if entry.ticket:
-            self._spent.append(entry.ticket)
+        if entry.kept_row:
+            self._spent.append(entry.kept_row)
             self._count_expired(is_for_room)
 
     def _count_expired(self, is_for_room: bool) -> None:
@@ -363,4 +363,4 @@ class Join:
         """Add an operation, in the order of fields in which `schedule` unpacks it."""
         label = record.label if kind & LEARN else self._no_label
         terms = record.weight, record.scored, record.memos, record.offset, record.id
-        self._operations.append((kind, record.key, row, record.ticket, record.repeats, label, *terms))
+        self._operations.append((kind, record.key, row, record.kept_row, record.repeats, label, *terms))

@@ -34,7 +34,7 @@ class Entry(msgspec.Struct, array_like=True, gc=False, eq=False):
     """The time by which it falls due or times out."""
     key: str = ""
     label: list[float] | None = None
-    ticket: int = 0
+    kept_row: int = 0
     """Where the engine keeps the record; 0 if it keeps nothing."""
     repeats: int = 1
     scored: bool = True

@@ -1,6 +1,5 @@
 """Sums of a metric's terms over all labels, a sliding window and a fading factor."""
 
-import functools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
@@ -9,7 +8,7 @@ import numpy as np
 from driftd.contracts.evaluation import Bins, Metric, Scored
 from driftd.contracts.plugin import Array
 from driftd.errors import DriftdError, first_line
-from driftd.jit import compile_function
+from driftd.jit import routine
 
 HORIZONS = ("all", "window", "fading")
 """The labels that a sum can cover. The name is that of the Prometheus label, and is unrelated to ``--horizon``."""
@@ -27,6 +26,7 @@ _WEIGHT = "weight"
 Sums = dict[str, Array]
 
 
+@routine
 def _accumulate(terms: Array, table: Array, position: int, fading: float) -> None:
     """Add terms to a table one row at a time, so that the size of a batch cannot change the last bit."""
     window = len(table) - _RING
@@ -39,6 +39,7 @@ def _accumulate(terms: Array, table: Array, position: int, fading: float) -> Non
         table[_TOTAL, k], table[_FADED, k] = total, faded
 
 
+@routine
 def _accumulate_bins(terms: Array, table: Array, count: int, fading: float) -> None:
     for i in range(len(terms)):
         if terms[i, 1]:
@@ -46,11 +47,6 @@ def _accumulate_bins(terms: Array, table: Array, count: int, fading: float) -> N
             table[_TOTAL, place] += terms[i, 1]
             table[_FADED, place] = table[_FADED, place] * fading ** (now - table[_FADED_AT, place]) + terms[i, 1]
             table[_FADED_AT, place] = now
-
-
-@functools.cache
-def _compiled(function: Callable[..., None]) -> Callable[..., None]:
-    return compile_function(function, "(float64[:, ::1], float64[:, ::1], int64, float64)")
 
 
 class Tally:
@@ -63,7 +59,6 @@ class Tally:
         self.metric, self._window, self._fading = metric, window, fading
         self.tables: dict[str, Array] = {}
         """For each term: its total, its faded total, then the window as a ring."""
-        self._accumulate = _compiled(_accumulate)
 
     @property
     def count(self) -> int:
@@ -95,7 +90,7 @@ class Tally:
                 if table is not None:
                     grown[:, : table.shape[1]] = table
                 table = grown
-            self._accumulate(values.reshape(rows, -1), table.reshape(len(table), -1), position, self._fading)
+            _accumulate(values.reshape(rows, -1), table.reshape(len(table), -1), position, self._fading)
 
     def _add_bins(self, name: str, term: Bins, weights: Array | None, count: int) -> Array:
         """Add a term to its table of bins. Returns each row's place and amount, for the ring."""
@@ -106,7 +101,7 @@ class Tally:
         table = self.tables.setdefault(name + _BINS, np.zeros((3, term.size)))
         if table.shape[1] != term.size:
             raise ValueError(f"the term {name!r} had {table.shape[1]} bins, and now has {term.size}")
-        _compiled(_accumulate_bins)(values, table, count, self._fading)
+        _accumulate_bins(values, table, count, self._fading)
         return values
 
     def restore(self, tables: Mapping[str, Array]) -> None:

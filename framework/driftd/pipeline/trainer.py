@@ -181,8 +181,10 @@ class Trainer:
     def copy_from(self, source: "Trainer", keys: Collection[str], entries: Sequence[Entry]) -> list[Entry]:
         """Become a copy of some of another trainer's keys. Returns copies of its ``entries``, for a new join."""
         source.recall(keys)
-        tickets = iter(self.engine.copy_from(source.engine, keys, [entry.ticket for entry in entries if entry.ticket]))
-        return [msgspec.structs.replace(entry, ticket=entry.ticket and next(tickets)) for entry in entries]
+        kept_rows = iter(
+            self.engine.copy_from(source.engine, keys, [entry.kept_row for entry in entries if entry.kept_row])
+        )
+        return [msgspec.structs.replace(entry, kept_row=entry.kept_row and next(kept_rows)) for entry in entries]
 
     def _records(self, batch: Batch, stamps: Array) -> dict[str, Array]:
         values = batch.values

@@ -98,10 +98,10 @@ class StoredTrainer:
     def _restore_page(self, trainer: Trainer, page: codec.Unpacked) -> None:
         fields, sections = page.split()
         entries = msgspec.convert(fields["entries"], list[Entry])
-        records = [entry for entry in entries if entry.ticket]
+        records = [entry for entry in entries if entry.kept_row]
         saved = SavedRecords(self._own.parts(fields["model"]), fields["marks"], fields["members"], sections)
-        for entry, ticket in zip(records, trainer.engine.import_records(len(records), saved), strict=True):
-            entry.ticket = ticket
+        for entry, kept_row in zip(records, trainer.engine.import_records(len(records), saved), strict=True):
+            entry.kept_row = kept_row
         self._restored += entries
 
     def load(self, keys: Iterable[str]) -> Iterator[tuple[str, SavedKey, bool]]:
@@ -147,7 +147,7 @@ class StoredTrainer:
         if page not in trainer.join.ledger.pages:
             return None
         entries = list(trainer.join.ledger.pages[page].values())
-        saved = trainer.engine.export_records([entry.ticket for entry in entries if entry.ticket])
+        saved = trainer.engine.export_records([entry.kept_row for entry in entries if entry.kept_row])
         fields = {"model": trainer.engine.model.fingerprint, "marks": saved.marks, "members": saved.members}
         return codec.encoder(f"{self._page}{page}", {**fields, "entries": entries}, saved.values)
 

@@ -55,9 +55,9 @@ def declared_values(stages: Sequence[Stage]) -> dict[str, Value]:
 
 
 class Values:
-    """A row for each operation of a chunk; and for each stage, a row of kept values for each ticket.
+    """A row for each operation of a chunk; and for each stage, a row of kept values for each waiting record.
 
-    A ticket is the number of a waiting record. Ticket 0 stands for none.
+    Kept row 0 stands for none.
     """
 
     def __init__(self, stages: Sequence[Stage], setup: Setup) -> None:
@@ -99,13 +99,13 @@ class Values:
             self.sizes[name], capacity = size, self._capacities.get(name, 0)
             if size > capacity:  # spare cells save a copy of every waiting record for each new category
                 self._capacities[name] = size + size // 4 if capacity else size
-        self._lay_out(operations, self._tickets)
+        self._lay_out(operations, self._kept_rows)
 
     def start_chunk(self, wanted: int) -> int:
         """Give the first rows their first values. Returns how many operations there is room for."""
         count = min(wanted, max(_CHUNK_CELLS // len(self.fresh), _FEWEST_ROWS))
         if count > len(self.operations.table):
-            self._lay_out(count, self._tickets)
+            self._lay_out(count, self._kept_rows)
         self.operations.table[:count] = self.fresh
         return count
 
@@ -113,7 +113,7 @@ class Values:
         """Name the cells of rows that were copied from the first `result_width` columns of `operations`."""
         return Columns(table, self._result_places, self._lengths)
 
-    def _lay_out(self, operations: int, tickets: int) -> None:
+    def _lay_out(self, operations: int, kept_rows: int) -> None:
         """Values whose size holds for a whole batch come first, since those are its results."""
         is_result = {
             name: name != "fields" and all(isinstance(d, int) or d in _BATCH_DIMENSIONS for d in value.dimensions)
@@ -124,14 +124,14 @@ class Values:
             for name, value in self._declared.items()
             if value.dimensions and isinstance(value.dimensions[0], str)
         }
-        self._tickets, self.version = tickets, self.version + 1
+        self._kept_rows, self.version = kept_rows, self.version + 1
         self.places = self._placed(sorted(self._declared, key=lambda name: not is_result[name]))
         self._result_places = {name: place for name, place in self.places.items() if is_result[name]}
         self.result_width = max(place.end for place in self._result_places.values())
         self.fresh = self._table(self.places, 1, None).table[0]
         self.operations = self._table(self.places, operations, self.operations)
         self.kept = {
-            stage: self._table(self._placed(names), tickets, self.kept.get(stage))
+            stage: self._table(self._placed(names), kept_rows, self.kept.get(stage))
             for stage, names in self._kept_names.items()
         }
         self.frames = {stage.name: self._frame(stage) for stage in self._stages}
@@ -174,39 +174,39 @@ class Values:
             spans.append((start, place.end))
         return spans
 
-    def take_ticket(self) -> int:
+    def take_kept_row(self) -> int:
         if not self._free:
-            count = self._tickets
+            count = self._kept_rows
             self._lay_out(len(self.operations.table), count + count // 2 + 64)
-            self._free = list(range(self._tickets - 1, count - 1, -1))
+            self._free = list(range(self._kept_rows - 1, count - 1, -1))
         return self._free.pop()
 
-    def give_back(self, ticket: int) -> None:
-        self._free.append(ticket)
+    def give_back(self, kept_row: int) -> None:
+        self._free.append(kept_row)
 
     def give_all_back(self) -> None:
-        self._free = list(range(self._tickets - 1, 0, -1))
+        self._free = list(range(self._kept_rows - 1, 0, -1))
 
-    def kept_values(self, tickets: Sequence[int]) -> dict[str, Array]:
+    def kept_values(self, kept_rows: Sequence[int]) -> dict[str, Array]:
         """Each as the last stage to keep it left it."""
-        return {name: cells for kept in self.export(tickets).values() for name, cells in kept.items()}
+        return {name: cells for kept in self.export(kept_rows).values() for name, cells in kept.items()}
 
-    def export(self, tickets: Sequence[int]) -> dict[str, dict[str, Array]]:
+    def export(self, kept_rows: Sequence[int]) -> dict[str, dict[str, Array]]:
         """A copy of the kept values of some records, by stage, without the spare cells."""
         found: dict[str, dict[str, Array]] = {}
         for stage, kept in self.kept.items():
-            for name, cells in kept.rows(np.array(tickets, np.intp)).items():
+            for name, cells in kept.rows(np.array(kept_rows, np.intp)).items():
                 sizes = (d if isinstance(d, int) else self.sizes.get(d, 0) for d in self._declared[name].dimensions)
                 found.setdefault(stage, {})[name] = cells[:, *map(slice, sizes)]
         return found
 
     def restore(self, count: int, saved: Mapping[str, Mapping[str, Array]], axes: Axes) -> list[int]:
-        """Take in what `export` gave, and return the new tickets.
+        """Take in what `export` gave, and return the new kept rows.
 
         A stage that was not there takes the values of the same name that the last stage had. A part that was not there
         is taken to have said what the last member of its dimension did, which is the mix.
         """
-        tickets = [self.take_ticket() for _ in range(count)]
+        kept_rows = [self.take_kept_row() for _ in range(count)]
         latest = {name: array for arrays in saved.values() for name, array in arrays.items()}
         for stage, names in self._kept_names.items():
             arrays = {name: array for name, array in (latest | dict(saved.get(stage, {}))).items() if name in names}
@@ -220,5 +220,5 @@ class Values:
             rows = self._table(self.kept[stage]._places, count, None)
             for name, array in arrays.items():
                 copy_into(rows[name], array, (None, *self._declared[name].dimensions), axes, skips_new=False)
-            self.kept[stage].table[tickets] = rows.table
-        return tickets
+            self.kept[stage].table[kept_rows] = rows.table
+        return kept_rows
