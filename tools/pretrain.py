@@ -33,7 +33,7 @@ KINDS = [
 """The step, the length and the longest horizon of each kind of series."""
 RUNS, RECORDS, SAMPLES = 8 * len(KINDS), 40_000, 36_000
 """Each run has so many records, of as many series as that makes, and gives so many samples."""
-STEPS, BATCH, RATE = 40_000, 512, 2e-3
+STEPS, BATCH, RATE = 120_000, 512, 2e-3
 
 
 def samples_of(seed):

@@ -27,6 +27,8 @@ from driftd_plugins._trees import (
 
 _ROWS = 2048
 """A tree is grown from a sample of about so many rows."""
+_HUBER = 0.3
+"""The loss of a number is linear beyond this share of the usual error."""
 MOST_OUTPUTS = 8
 _FIRST_LABELS, _GROWTH = 256, 0.4
 """A forest is first grown after so many labels, and again when they have grown by this share, or by ``every``."""
@@ -50,7 +52,7 @@ class Forest(Plugin):
     """The loss is Huber's or, for classes, the log loss. An input that is missing goes to the left."""
 
     trees: int = 60
-    rate: float = 0.2
+    rate: float = 0.3
     memory: int = 16384
     every: float = 16384.0
 
@@ -177,7 +179,7 @@ def sample(places: Array, terms: Array, fitted: Array, kept: tuple[Array, ...], 
         size = miss(own, fitted, kept, place, classes)
         chance = min(share * (size + usual) / (2 * usual), 1.0) if classes else 1.0
         if luck <= chance and count < len(places):
-            weight = kept[2][place] * (share / chance if classes else min(usual / (size + 1e-300), 1.0))
+            weight = kept[2][place] * (share / chance if classes else min(_HUBER * usual / (size + 1e-300), 1.0))
             for term in range(len(own)):
                 terms[count, term] = weight * own[term]
             places[count], count = place, count + 1

@@ -89,6 +89,7 @@ from driftd_plugins.step_rules.kalman import Kalman
 from driftd_plugins.step_rules.mirror import Mirror
 from driftd_plugins.step_rules.nlms import Nlms
 from driftd_plugins.step_rules.spsa import Spsa
+from driftd_plugins.weighters.approximate_leader import ApproximateLeader
 from driftd_plugins.weighters.fixed_share import FixedShare
 from driftd_plugins.weighters.hedge import Hedge
 from driftd_plugins.weighters.ml_poly import MlPoly
@@ -107,7 +108,7 @@ def register_drift_families() -> list[type[DriftFamily]]:
 
 @hookimpl
 def register_weighters() -> list[type[Weighter]]:
-    return [FixedShare, SettlingShare, Hedge, MlPoly]
+    return [FixedShare, SettlingShare, Hedge, MlPoly, ApproximateLeader]
 
 
 @hookimpl

@@ -6,7 +6,7 @@ from driftd_plugins._forest import MOST_OUTPUTS, Forest
 from driftd_plugins.feature_maps._outputs import followed, for_outputs, from_guess
 
 _RATES = (1.0, 0.2, 0.02)
-_OWN = ("alone", "last", "fast", "slow", "ahead")
+_OWN = ("alone", "last", "fast", "slow", "ahead", "last-gain", "fast-gain")
 _DAY = 86400.0
 _MOST_FIELDS = 64
 
@@ -28,6 +28,8 @@ class Curve(Forest, FeatureMap):
     """The mean and the spread of all the key's labels. Unlike the stage's, they hardly move."""
     errors = State(len(_RATES), followed)
     trend = State(followed)
+    levels = State(2, followed)
+    """The first two of those means, of the curve itself."""
     last_time = Scalar()
 
     def names(self, stream: Stream) -> Sequence[str]:
@@ -49,6 +51,10 @@ class Curve(Forest, FeatureMap):
             for k in range(len(_RATES)):
                 own[1 + k] = from_guess(curve + self.errors[k, o], context, o)
             own[4] = from_guess(curve + self.errors[2, o] + self.trend[o] * (lead + 1 / _RATES[2]), context, o)
+            for k in range(2):
+                level, cushion = self.levels[k, o], 0.05 * self.units[1, o] + 1e-300
+                growth = min(max((curve * level + cushion**2) / (level**2 + cushion**2), 0.0), 4.0)
+                own[5 + k] = from_guess(curve + growth * self.errors[k, o], context, o)
 
     @kernel
     def learn(self, context: Context, label: Array) -> None:
@@ -64,6 +70,9 @@ class Curve(Forest, FeatureMap):
             error, slow = deviation - self.units[1, o] * self.scores[o], self.errors[2, o]
             for k in range(len(_RATES)):
                 self.errors[k, o] += _RATES[k] * (error - self.errors[k, o])
+            for k in range(2):
+                curve = self.units[0, o] + self.units[1, o] * self.scores[o]
+                self.levels[k, o] += _RATES[k] * (curve - self.levels[k, o])
             self.trend[o] += (self.errors[2, o] - slow - self.trend[o]) / 500
             if self.labels <= 256 or not self.units[1, o]:
                 self.units[0, o] += deviation / self.labels

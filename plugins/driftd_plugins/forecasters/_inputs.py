@@ -6,7 +6,7 @@ from driftd import Array, Observation, Question, Scalar, Scratch, Series, State,
 from driftd_plugins.forecasters import _rules as r
 from driftd_plugins.forecasters._rules import BANDS, BASE, LEADS, RULES, Rules
 
-PRETRAINED, INPUTS = 168, 216
+PRETRAINED, INPUTS = 184, 232
 """The first inputs mean the same for every stream. The weights of the others start at 0."""
 _CALENDAR, _FEATURES, _PLANS = PRETRAINED, PRETRAINED + 17, PRETRAINED + 37
 _DAY = 86400.0
@@ -97,6 +97,10 @@ class Inputs(Rules):
         return self.reading if self.rises >= 24 else 0.0 if self.lowest >= 0 else -math.inf
 
     @kernel
+    def lead_of(self, series: Series, due: float) -> float:
+        return float(min(max((due - self.summary[r.TIME]) / series.step, 0.25), 1e4)) if series.step else 1.0
+
+    @kernel
     def band_for(self, lead: float) -> int:
         """The nearest that has been judged often enough."""
         band = 0
@@ -112,7 +116,7 @@ class Inputs(Rules):
     def read(self, x: Array, series: Series, question: Question, h: int) -> int:
         """Fill in the inputs of one horizon, and ``frame``. Returns its band."""
         due, summary = question.due[h], self.summary
-        lead = min(max((due - summary[r.TIME]) / series.step, 0.25), 1e4) if series.step else 1.0
+        lead = self.lead_of(series, due)
         band, phases = self.band_for(lead), (self.phase_of(series, 0, due), self.phase_of(series, 1, due))
         fast, slow, contest, tracks = self.errors[band, 0], self.errors[band, 1], self.contest[band], question.tracks[h]
         self.consult(series, summary, due, phases)

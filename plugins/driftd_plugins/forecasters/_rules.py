@@ -13,7 +13,7 @@ from driftd_plugins.forecasters._effects import Effects
 # The cells of a summary. Each cycle adds its own after these.
 TIME, LAST, FAST, MIDDLE, SLOW, SLOWEST, MEDIAN, SLOPE, SLOW_SLOPE, GROWTH, _LAST_STEP, _PLAIN_CELLS = range(12)
 _OFF, _FADING_OFF, _OFF_STEP, _CHANGE, _LAST_CHANGE, _MEDIAN_OFF, _FAST_OFF, _LAST_FAST_OFF = range(8)
-_LABELS, _USUAL, _MEAN, _CYCLE_CELLS = range(8, 12)
+_LABELS, _USUAL, _MEAN, _SLOW_OFF, _SLOW_LABELS, _SLOW_USUAL, _SLOW_TYPICAL, _CYCLE_CELLS = range(8, 16)
 _CELLS = _PLAIN_CELLS + 2 * _CYCLE_CELLS
 _SPANS = (1.0, 3.0, 10.0, 40.0, 256.0)
 """Those of the fading means, from `LAST` to `SLOWEST`."""
@@ -21,7 +21,7 @@ _SPANS = (1.0, 3.0, 10.0, 40.0, 256.0)
 # The cells of a phase: its last three values, a slow and a fast mean, the last value without any shock, and its error.
 LATEST, SECOND, THIRD, TYPICAL, _LATELY, _TAME, SPREAD, VISITS = range(8)
 
-GROUP = 12
+GROUP = 14
 RULES = 3 * GROUP
 """A group of plain rules, and one for each cycle."""
 BASE, BIAS, SQUARE = RULES, RULES + 1, RULES + 2
@@ -30,6 +30,7 @@ BANDS = 5
 LEADS = (1.0, 3.0, 12.0, 48.0, 192.0)
 """The mean lead, in labels, at which each band's errors are measured."""
 RECENT = 6
+_SLOW_SPAN = 20.0
 _SHOCK = 5.0
 """A value so many spreads from its phase's median is not repeated a cycle later, unless it has come twice."""
 CLIMATE = (0.05, 0.25, 0.5, 0.75, 0.95)
@@ -106,6 +107,22 @@ class Rules(Effects):
             own[6], own[7] = latest + then[_CHANGE], middle + then[_MEDIAN_OFF]
             own[8], own[9] = phase[_LATELY] + since + then[_FAST_OFF], phase[_LATELY] + since + then[_LAST_FAST_OFF]
             own[10], own[11] = latest + then[_LAST_CHANGE], own[3] + then[_OFF_STEP] * momentum
+            own[12] = typical + then[_SLOW_OFF]
+            own[13] = typical * min(then[_SLOW_LABELS] / then[_SLOW_USUAL], 10.0) if then[_SLOW_USUAL] > 0 else typical
+        self.consult_both_cycles(series, summary, time, phases)
+
+    @kernel
+    def consult_both_cycles(self, series: Series, summary: Array, time: float, phases: tuple[int, int]) -> None:
+        """The short cycle's rules, plus the change in the long cycle since the labels that they go by."""
+        said, short, long = self.said, self.said[GROUP:], self.said[2 * GROUP :]
+        said[12] = said[13] = said[2] if math.isnan(short[0]) else short[12]
+        if math.isnan(short[0]) or math.isnan(long[0]):
+            return
+        said[12] += long[1] - summary[_PLAIN_CELLS + _CYCLE_CELLS + _SLOW_TYPICAL]
+        cycles = max(math.ceil((time - self.summary[TIME]) / series.cycles[0] - 0.001), 1)
+        then = self.profiles[self.phase_of(series, 1, time - cycles * series.cycles[0])]
+        if then[VISITS] and time - summary[TIME] < 1.001 * series.cycles[0]:
+            said[13] = short[0] + long[1] - then[TYPICAL]
 
     @kernel
     def base_of(self, band: int) -> float:
@@ -213,6 +230,11 @@ class Rules(Effects):
             own[_FAST_OFF] += share * (label - phase[_LATELY] - own[_FAST_OFF])
             own[_LABELS] += (abs(label) - own[_LABELS]) / 4
             own[_USUAL] += (abs(phase[TYPICAL]) - own[_USUAL]) / 4
+            slowly = 1 / min(max(self.labels - steps, 1.0), _SLOW_SPAN)
+            own[_SLOW_OFF] += slowly * (off - own[_SLOW_OFF])
+            own[_SLOW_LABELS] += slowly * (abs(label) - own[_SLOW_LABELS])
+            own[_SLOW_USUAL] += slowly * (abs(phase[TYPICAL]) - own[_SLOW_USUAL])
+            own[_SLOW_TYPICAL] += slowly * (phase[TYPICAL] - own[_SLOW_TYPICAL])
         if visit[2] and visit[0] != row:
             self.end_visit(cycle, series.bins[cycle])
         visit[0], visit[1], visit[2] = row, visit[1] + label, visit[2] + 1

@@ -20,7 +20,9 @@ _QUANTILES = len(LEVELS)
 _LOW, _MEDIAN, _HIGH = (1 + LEVELS.index(level) for level in (0.05, 0.5, 0.95))
 _BATCH, _RECENT, _RECENT_SPAN = 32, 8, 2000
 """A batch has some of the latest outcomes, and for the rest any that are kept."""
-_TARGET, _SERIAL, _UNIT, _SHIFT, _LOWER, _UPPER = range(6)
+_TARGET, _SERIAL, _UNIT, _SHIFT, _LOWER, _UPPER, _LEAD = range(7)
+_LEAD_GROUPS = 20
+"""Each covers half a doubling of the lead."""
 _SERIALS = 1 << 23
 """A memo holds whole numbers exactly up to here."""
 
@@ -52,12 +54,14 @@ class Pretrained(Inputs):
     head = State(4, HIDDEN, OUTPUTS, scope="partition", dtype=F)
     linear = State(4, INPUTS, OUTPUTS, scope="partition", dtype=F)
     samples = State("memory", INPUTS, scope="partition", dtype=F)
-    notes = State("memory", 6, scope="partition")
-    """Of each sample: its target once that has come, its number, its unit, its mean less the base, and its interval."""
+    notes = State("memory", 7, scope="partition")
+    """Of each sample: its target once known, its number, unit, mean less the base, interval, and group of leads."""
     settled = State("memory", scope="partition", dtype=F)
     """The samples in the order in which their labels came."""
     widening = State(BANDS, scope="partition")
     """The logarithm of the factor that makes the central 90% hold as many. A net is too sure of what it has learned."""
+    lead_widening = State(_LEAD_GROUPS, scope="partition")
+    """What each group of leads needs beyond that of its band."""
     kept = Scalar(scope="partition")
     outcomes = Scalar(scope="partition")
     asked = Scalar(scope="partition")
@@ -107,7 +111,9 @@ class Pretrained(Inputs):
         floor, share = self.floor(), self.share_to_keep(series, question)
         for h in range(len(said)):
             base, unit, memo = self.frames[h, 0], self.frames[h, 1], said[h, _QUANTILES + 1 :]
-            middle, widening = np.float64(self.outputs[h, _MEDIAN]), math.exp(self.widening[int(memo[1])])
+            group = min(int(2 * math.log2(max(self.lead_of(series, question.due[h]), 1.0)) + 0.5), _LEAD_GROUPS - 1)
+            middle = np.float64(self.outputs[h, _MEDIAN])
+            widening = math.exp(self.widening[int(memo[1])] + self.lead_widening[group])
             said[h, 0] = max(base + unit * np.float64(self.outputs[h, 0]), floor)
             for o in range(1, _QUANTILES + 1):
                 quantile = max(base + unit * (middle + widening * (np.float64(self.outputs[h, o]) - middle)), floor)
@@ -119,6 +125,7 @@ class Pretrained(Inputs):
                 note = self.notes[slot]
                 note[_TARGET], note[_SERIAL], note[_UNIT], note[_SHIFT] = _AWAITED, memo[0], unit, said[h, 0] - base
                 note[_LOWER], note[_UPPER] = said[h, _LOW] - said[h, 0], said[h, _HIGH] - said[h, 0]
+                note[_LEAD] = group
                 if self.whole > 0.99 and unit < 1.5:  # a few whole numbers cannot hold just 90%
                     note[_LOWER] = note[_UPPER]
                 self.kept += 1
@@ -149,8 +156,9 @@ class Pretrained(Inputs):
             self.outcomes += 1
             if note[_LOWER] < note[_UPPER]:
                 band, miss = int(memo[1]), not note[_LOWER] <= error <= note[_UPPER]
-                patience = 32 + 32 * LEADS[band] + self.turn[1] / 4  # forecasts that wait together miss together
-                self.widening[band] = min(max(self.widening[band] + (miss - 0.1) / patience, -0.5), 0.7)
+                patience = 100 + 100 * LEADS[band] + self.turn[1]  # forecasts that wait together miss together
+                for widening, place in (self.widening, band), (self.lead_widening, int(note[_LEAD])):
+                    widening[place] = min(max(widening[place] + (miss - 0.1) / patience, -0.4), 0.5)
 
     @kernel
     def random(self, below: int) -> int:

@@ -21,13 +21,13 @@ from driftd_plugins.predictors.neighbours import Neighbours
 from driftd_plugins.predictors.net import Net
 from driftd_plugins.predictors.ridge import Ridge
 from driftd_plugins.predictors.sparse import Sparse
+from driftd_plugins.weighters.approximate_leader import ApproximateLeader
 from driftd_plugins.weighters.settling_share import SettlingShare
 
 _CATEGORIES = 16
 """The tracks cost more with each value that they take. Category statistics cover all the others."""
 _TRACKS_WEIGHTER_FOR_CLASSES = SettlingShare(rate=0.15, first=0.15, share=2e-3)
 """That of `light`, except that the many noes of a rare event do not even out the weights."""
-_FINAL_WEIGHTER_FOR_CLASSES = SettlingShare(rate=0.07, share=2.5e-3, first=0.7, patience=10.0)
 _MONTH = YEAR / 12
 
 
@@ -40,7 +40,7 @@ def auto(request: Request) -> Model:
         categories=_CATEGORIES,
         feature_maps=_feature_maps(request),
         predictors=_for_classes(request) if request.classes else _for_numbers(request),
-        final_weighter=_FINAL_WEIGHTER_FOR_CLASSES if request.classes else SettlingShare(),
+        final_weighter=ApproximateLeader(),
         keeps_sign=True,
         means=True,
         forecaster=Pretrained(),
@@ -97,7 +97,7 @@ def _for_numbers(request: Request) -> tuple[Predictor, ...]:
         predictors.append(Naive(inputs="found-cycles/usual*short"))
     if request.baseline:
         predictors.append(Naive(inputs="tracks/*"))
-    return (*predictors, Ridge(inputs="curve/*"), Boosted(), Sparse())
+    return (*predictors, Ridge(inputs="curve*"), Naive(inputs="curve*/alone*"), Boosted(), Sparse())
 
 
 def _for_classes(request: Request) -> tuple[Predictor, ...]:
@@ -108,7 +108,7 @@ def _for_classes(request: Request) -> tuple[Predictor, ...]:
         Net(anchor="center", inputs="scaled/* categories/* calendar/day*"),
     )
     trees = Boosted(anchor="center", inputs="* -calendar/year*", rate=0.15, memory=65_536)  # a rare class needs many
-    trees_first = Boosted(anchor="center", inputs="record/* category/*", rate=0.1)
+    trees_first = Boosted(anchor="center", inputs="record/* category/*")
     neighbours = (Neighbours(memory=memory) for memory in (50, 300, 2048, 16384))
     mending = (Ridge(inputs="lags/guess* tracks/*", memory=4000.0),) if request.baseline else ()
     return (*correcting, *free, *neighbours, *mending, trees, trees_first, Sparse())

@@ -40,10 +40,7 @@ class SettlingShare(FixedShare):
 
     @kernel
     def update(self, weights: Array, feedback: Feedback) -> None:
-        news = 0.0
-        for i in range(len(weights)):
-            news += _TELLING * abs(feedback.losses[i] - feedback.mix_loss) / len(weights)
-        news = min(news, 1.0)
+        news = news_in(feedback)
         # Late labels repeat the same news, so it takes more of them to settle. Those that tell nothing repeat nothing.
         self.lately += (news - self.lately) / (1 + feedback.delay)
         self.usually += (news - self.usually) / (1 + 64 * feedback.delay)
@@ -51,3 +48,12 @@ class SettlingShare(FixedShare):
         self.labels += news / math.sqrt(1 + delay)
         rate = max(self.first * math.sqrt(self.patience / max(self.labels, self.patience)), self.rate)
         share_out(weights, Feedback(feedback.losses, feedback.mix_loss, delay), rate, self.share * news)
+
+
+@kernel
+def news_in(feedback: Feedback) -> float:
+    """How much a label tells of the experts, from 0 to 1."""
+    news = 0.0
+    for loss in feedback.losses:
+        news += _TELLING * abs(loss - feedback.mix_loss) / len(feedback.losses)
+    return min(news, 1.0)

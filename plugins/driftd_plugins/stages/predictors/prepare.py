@@ -113,6 +113,10 @@ def complete_record(stack: Stack, operation: StackValues) -> None:
         for unit in (GUESS, TRACKS, CENTER):
             operation.units[unit, o] = units.RAREST
         operation.units[ERROR, o] = operation.units[SPREAD, o] = 1.0
+    if stack.classify and not operation.outputs_then and stack.pool.rest.begun >= 2 and not operation.is_muted():
+        # It came before the first label. With a long delay many do, and they can teach as much as any.
+        units.measure_classes(stack, stack.pool, operation.probabilities, 0.0, operation.units)
+        operation.ready = 1.0
 
 
 @kernel
