@@ -36,7 +36,7 @@ _EXTRA = 3
 """There is room for so many inputs beyond the dimension "features"."""
 
 
-def _width(_: object, shape: Any) -> int:
+def width_of_row(_: object, shape: Any) -> int:
     return int(shape.features + _EXTRA)
 
 
@@ -58,13 +58,13 @@ class Forest(Plugin):
 
     nodes = State(2, "trees", LEAVES, 2, scope="partition", dtype=F)
     leaves = State(2, "trees", LEAVES, _outputs, scope="partition", dtype=F)
-    kept_inputs = State("memory", _width, scope="partition", dtype=F, filled="count")
+    kept_inputs = State("memory", width_of_row, scope="partition", dtype=F, filled="count")
     kept_targets = State("memory", _outputs, scope="partition", dtype=F, filled="count")
     kept_offsets = State("memory", _outputs, scope="partition", dtype=F, filled="count")
     kept_weights = State("memory", scope="partition", dtype=F, filled="count")
     fitted = State("memory", _outputs, scope="partition", dtype=F, filled="count")
     """What the growing forest says of each row."""
-    gains = State(_width, scope="partition")
+    gains = State(width_of_row, scope="partition")
     count = Scalar(scope="partition")
     forests = Scalar(scope="partition")
     grown = Scalar(scope="partition")
@@ -74,7 +74,7 @@ class Forest(Plugin):
     """The counts at which the next tree is grown, and at which its forest was begun."""
     seed = Scalar(1.0, scope="partition")
 
-    row = Scratch(_width, dtype=F)
+    row = Scratch(width_of_row, dtype=F)
     scores = Scratch(_outputs)
     places = Scratch(2 * _ROWS)
     terms = Scratch(2 * _ROWS, _terms, dtype=F)

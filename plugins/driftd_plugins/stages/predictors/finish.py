@@ -188,10 +188,10 @@ def reweigh(stack: Stack, operation: StackValues) -> None:
             judge_chances(stack, experts, outputs, ensemble.losses)
         else:
             judge_numbers(stack, experts, final, ensemble.losses)
+        resting.hold_back(pool.rest, ensemble.losses, labels)
         for expert in range(len(ensemble.losses)):
             ensemble.losses[expert] = _STEEPEST + min(max(weight * ensemble.losses[expert], -_STEEPEST), _STEEPEST)
         ensemble.weighter.update(ensemble.weights, Feedback(ensemble.losses, _STEEPEST, operation.delay))
-        resting.hold_back(pool.rest, ensemble.weights, labels)
         ensemble.normalise()
     if age < AGES:
         pool.taught[age] += 1

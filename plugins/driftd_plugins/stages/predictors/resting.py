@@ -21,7 +21,8 @@ _PATIENCE = 4
 _SHORTEST, _LONGEST = 4.0, 64.0
 _ALARMING = 0.25
 """All wake after an epoch whose error is up by this share, unless it often swings as far, as with a rare class."""
-_WEIGHT_ON_WAKING = 0.01
+_BLAME = 0.25
+"""One that rests is given this share of the worst loss, counted from the mix's."""
 
 
 @kernel
@@ -30,11 +31,14 @@ def is_resting(rest: Rest, expert: int, labels: float) -> bool:
 
 
 @kernel
-def hold_back(rest: Rest, weights: Array, labels: float) -> None:
+def hold_back(rest: Rest, losses: Array, labels: float) -> None:
     """One that rests makes no mistakes, so its weight would grow. It must come back with a small one."""
-    for expert in range(1, len(weights)):
+    worst = 0.0
+    for loss in losses:
+        worst = max(worst, loss)
+    for expert in range(1, len(losses)):
         if is_resting(rest, expert, labels):
-            weights[expert] = min(weights[expert], _WEIGHT_ON_WAKING)
+            losses[expert] = _BLAME * worst
 
 
 @kernel
