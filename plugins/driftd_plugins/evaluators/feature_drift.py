@@ -62,6 +62,9 @@ class FeatureDrift(FieldMonitor):
     """The value with the longest run. It may stay put for long, as rainfall does at 0, while no other does."""
     varied = Scalar()
     """How often the value has changed."""
+    second_last = Scalar()
+    has_third = Scalar()
+    """1 once it has had three values, and so is no flag."""
     stuck = Scalar()
 
     blocks = Scalar()
@@ -133,7 +136,8 @@ class FeatureDrift(FieldMonitor):
             if not self.stuck and self.last != self.resting and length > self.highs[_ERAS, _RESTING_RUN]:
                 self.resting = self.last
             self.widen(_RESTING_RUN if self.last == self.resting else _OTHER_RUN, length)
-            self.varied += 1
+            self.has_third = 1.0 if self.varied and value != self.second_last else self.has_third
+            self.varied, self.second_last = self.varied + 1, self.last
         self.last, self.run, self.stuck = value, 1.0, 0.0
 
     @kernel
@@ -239,9 +243,10 @@ class FeatureDrift(FieldMonitor):
     def is_stuck(self, categorical: bool) -> bool:
         """Whether the field has just become stuck. It starts the score of the block.
 
-        One that has rested at a value for whole blocks before is never stuck at that value.
+        A flag or a category that has rested at a value for whole blocks before is never stuck at that value.
         """
         is_at_rest = self.last == self.resting and self.highs[_ERAS, _RESTING_RUN] >= self.block
+        is_at_rest &= categorical or not self.has_third
         self.unusual = self.run / self.longest_run() if self.varied >= _FEWEST_CHANGES and not is_at_rest else 0.0
         if self.stuck or self.unusual <= 1:
             return False

@@ -6,6 +6,8 @@ from driftd_plugins.weighters.settling_share import news_in
 
 _FADING_STEP = 0.98
 """The sums are faded only once so much fading is due."""
+_YOUTH = 6.0
+"""The memory is at most the labels so far over this, since young experts improve fast. A delay lengthens it."""
 
 
 class ApproximateLeader(Weighter):
@@ -24,8 +26,11 @@ class ApproximateLeader(Weighter):
     slopes = State("tracks")
     products = State("tracks", "tracks")
     """The sums of each expert's loss less the mix's, and of the products of two such."""
-    fading = Scalar()
-    """What the sums have yet to be multiplied by; 0 before the first label."""
+    fading = Scalar(1.0)
+    """What the sums have yet to be multiplied by."""
+    leaning = State("tracks")
+    """The pull towards the first weights."""
+    labels = Scalar()
 
     regrets = Scratch("tracks")
 
@@ -35,17 +40,21 @@ class ApproximateLeader(Weighter):
     @kernel
     def update(self, weights: Array, feedback: Feedback) -> None:
         count, penalty = len(weights), self.penalty * math.sqrt(1 + feedback.delay) + feedback.delay / 2
+        news = news_in(feedback)
+        share = news / (self.memory * math.sqrt(1 + feedback.delay / 10))
         for i in range(count):
             self.regrets[i] = feedback.losses[i] - feedback.mix_loss
-            self.slopes[i] += self.regrets[i] - (0.0 if self.fading else penalty * weights[i])
+            self.slopes[i] += self.regrets[i]
+            self.leaning[i] = max(self.leaning[i] * (1 - share), 1e-99) if self.labels else penalty * weights[i]
         for i in range(count):
             add_scaled(self.products[i], self.regrets, self.regrets[i])
-        self.fade(news_in(feedback) / (self.memory * math.sqrt(1 + feedback.delay / 10)))
+        self.labels += 1
+        self.fade(max(share, _YOUTH * news / (self.labels + 4 * _YOUTH) / (1 + feedback.delay)))
         self.trade(weights, penalty)
 
     @kernel
     def fade(self, share: float) -> None:
-        self.fading = (self.fading or 1.0) * (1 - share)
+        self.fading *= 1 - share
         if self.fading < _FADING_STEP:
             for i in range(len(self.slopes)):
                 self.slopes[i] *= self.fading
@@ -58,7 +67,7 @@ class ApproximateLeader(Weighter):
         """Move weight from the expert with the steepest loss to that with the least, as far as it pays."""
         products, giver, taker, steepest, least = self.products, 0, 0, -math.inf, math.inf
         for i in range(len(weights)):
-            slope = self.slopes[i] + penalty * weights[i] + self.curvature * dot(products[i], weights)
+            slope = self.slopes[i] - self.leaning[i] + penalty * weights[i] + self.curvature * dot(products[i], weights)
             if slope < least:
                 taker, least = i, slope
             if slope > steepest and weights[i] > 0:
