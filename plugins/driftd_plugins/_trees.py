@@ -4,7 +4,6 @@ Node 1 is the root, and n has 2n and 2n + 1 below it. A row's terms are the slop
 loss. Indexes in the inner loops are unsigned, which saves numba a test for each.
 """
 
-import math
 from typing import Any
 
 import numpy as np
@@ -18,8 +17,8 @@ COLUMNS = 24
 INPUT, MEAN, SPREAD, SHIFT = range(4)
 """What is known of a column: the input that it holds, and how that is cut into bins."""
 LARGEST = 1e30
-_BINS, _BINS_A_SPREAD = 64, 14
-"""The second holds near the mean. Further out they are wider."""
+_BINS, _HALFWAY = 64, 2.3
+"""Half of the bins lie within so many spreads of the mean. Further out they are ever wider."""
 _CELLS = _BINS * COLUMNS
 """A histogram has each column's first bin, then each one's second, so that loops over it run as vectors."""
 _PENALTY, _FEWEST_ROWS = 2.0, 12.0
@@ -123,8 +122,8 @@ def _cut_into_bins(inputs: Array, places: Array, columns: Array) -> Any:
         for c in range(len(columns)):
             values[c] = inputs[_U(places[i]), features[c]]
         for c in range(COLUMNS):
-            z = min(max((values[c] - numbers[MEAN, c]) * numbers[SPREAD, c], F(-100)), F(100))
-            bin_ = min(max(numbers[SHIFT, c] + F(_BINS_A_SPREAD) * z / np.sqrt(F(1) + abs(z)), F(1)), F(_BINS - 1))
+            z = min(max((values[c] - numbers[MEAN, c]) * numbers[SPREAD, c], F(-1e4)), F(1e4))
+            bin_ = min(max(numbers[SHIFT, c] + F(_BINS / 2 - 1) * z / (F(_HALFWAY) + abs(z)), F(1)), F(_BINS - 1))
             cells[i, c] = np.int32(bin_ if values[c] > -np.inf else F(0)) * COLUMNS + c
     return cells
 
@@ -132,8 +131,8 @@ def _cut_into_bins(inputs: Array, places: Array, columns: Array) -> Any:
 @routine
 def _threshold(column: Array, last_bin: int) -> float:
     """The reverse of the binning: the lowest value that lies past a bin."""
-    u = (last_bin + 1 - _BINS / 2 - column[SHIFT]) / _BINS_A_SPREAD
-    z = math.copysign((u * u + abs(u) * math.sqrt(u * u + 4)) / 2, u)
+    u = (last_bin + 1 - _BINS / 2 - column[SHIFT]) / (_BINS / 2 - 1)
+    z = _HALFWAY * u / max(1 - abs(u), 1e-9)
     return float(column[MEAN] + column[SPREAD] * z) if last_bin else -3 * LARGEST
 
 

@@ -23,6 +23,8 @@ _BATCH, _RECENT, _RECENT_SPAN = 32, 8, 2000
 _TARGET, _SERIAL, _UNIT, _SHIFT, _LOWER, _UPPER, _LEAD = range(7)
 _LEAD_GROUPS = 20
 """Each covers half a doubling of the lead."""
+_DOUBT = 0.025
+"""With each group, so much less of the net's correction is kept. Far ahead it has had few outcomes to learn from."""
 _SERIALS = 1 << 23
 """A memo holds whole numbers exactly up to here."""
 
@@ -114,6 +116,7 @@ class Pretrained(Inputs):
             group = min(int(2 * math.log2(max(self.lead_of(series, question.due[h]), 1.0)) + 0.5), _LEAD_GROUPS - 1)
             middle = np.float64(self.outputs[h, _MEDIAN])
             widening = math.exp(self.widening[int(memo[1])] + self.lead_widening[group])
+            base -= unit * middle * _DOUBT * group
             said[h, 0] = max(base + unit * np.float64(self.outputs[h, 0]), floor)
             for o in range(1, _QUANTILES + 1):
                 quantile = max(base + unit * (middle + widening * (np.float64(self.outputs[h, o]) - middle)), floor)
@@ -123,7 +126,12 @@ class Pretrained(Inputs):
                 slot, memo[0] = int(self.kept) % self.memory, self.kept % (_SERIALS // self.memory * self.memory)
                 copy_row(self.samples[slot], self.x[h])
                 note = self.notes[slot]
-                note[_TARGET], note[_SERIAL], note[_UNIT], note[_SHIFT] = _AWAITED, memo[0], unit, said[h, 0] - base
+                note[_TARGET], note[_SERIAL], note[_UNIT], note[_SHIFT] = (
+                    _AWAITED,
+                    memo[0],
+                    unit,
+                    said[h, 0] - self.frames[h, 0],
+                )
                 note[_LOWER], note[_UPPER] = said[h, _LOW] - said[h, 0], said[h, _HIGH] - said[h, 0]
                 note[_LEAD] = group
                 if self.whole > 0.99 and unit < 1.5:  # a few whole numbers cannot hold just 90%

@@ -31,6 +31,9 @@ class ApproximateLeader(Weighter):
     leaning = State("tracks")
     """The pull towards the first weights."""
     labels = Scalar()
+    lately = Scalar(1.0)
+    around_news = Scalar(1.0)
+    """How much the labels have told within half a delay: now, and usually at a label that tells much."""
 
     regrets = Scratch("tracks")
 
@@ -39,9 +42,9 @@ class ApproximateLeader(Weighter):
 
     @kernel
     def update(self, weights: Array, feedback: Feedback) -> None:
-        count, penalty = len(weights), self.penalty * math.sqrt(1 + feedback.delay) + feedback.delay / 2
-        news = news_in(feedback)
-        share = news / (self.memory * math.sqrt(1 + feedback.delay / 10))
+        count, news = len(weights), news_in(feedback)
+        delay = self.repeats(news, feedback.delay)
+        penalty, share = self.penalty * math.sqrt(1 + delay) + delay / 2, news / self.memory / math.sqrt(1 + delay / 10)
         for i in range(count):
             self.regrets[i] = feedback.losses[i] - feedback.mix_loss
             self.slopes[i] += self.regrets[i]
@@ -51,6 +54,13 @@ class ApproximateLeader(Weighter):
         self.labels += 1
         self.fade(max(share, _YOUTH * news / (self.labels + 4 * _YOUTH) / (1 + feedback.delay)))
         self.trade(weights, penalty)
+
+    @kernel
+    def repeats(self, news: float, delay: float) -> float:
+        """Labels that wait together repeat the same news, unless those that tell anything come far apart."""
+        self.lately += (news - self.lately) / min(self.labels + 1, 1 + delay / 2)
+        self.around_news += news * (self.lately - self.around_news) / min(self.labels / 8 + 1, self.memory)
+        return delay * min(2 * self.around_news, 1.0) ** 2
 
     @kernel
     def fade(self, share: float) -> None:

@@ -18,6 +18,8 @@ _WORTHWHILE = 0.001
 """The share of the loss that a predictor must save."""
 _PATIENCE = 4
 """It rests after so many epochs in a row without that, since one epoch can be bad luck."""
+_TELLING = 0.3
+"""An epoch with a lower mean loss, as with a rare class, has had few labels that tell, and counts for less."""
 _SHORTEST, _LONGEST = 4.0, 64.0
 _ALARMING = 0.25
 """All wake after an epoch whose error is up by this share, unless it often swings as far, as with a rare class."""
@@ -51,7 +53,7 @@ def end_epoch(rest: Rest) -> None:
         if rest.asleep[expert]:
             rest.asleep[expert] = 0.0 if worse else rest.asleep[expert] - 1
             continue
-        rest.idle[expert] += 1
+        rest.idle[expert] += min(rest.loss / EPOCH / _TELLING, 1.0)
         if rest.worth[expert] > _WORTHWHILE * rest.loss:
             rest.nap[expert], rest.idle[expert] = max(rest.nap[expert] - 1, 0.0), 0.0
         elif rest.idle[expert] >= _PATIENCE and (not idlest or rest.worth[expert] < rest.worth[idlest]):
