@@ -7,6 +7,7 @@ from benchmarks import (
     accuracy,
     checkpoints,
     clicks,
+    costs,
     feature_drift,
     forecasts,
     in_process,
@@ -17,6 +18,7 @@ from benchmarks import (
     processes,
     retraining,
     serving,
+    windows,
 )
 
 BENCHMARKS = {
@@ -45,6 +47,13 @@ BENCHMARKS = {
     "totals": planning.totals,
     "prices": planning.prices,
     "horizons": planning.horizons,
+    "windows": windows.in_a_file,
+    "quix": windows.on_a_topic,
+    "trees": costs.trees,
+    "anomalies": costs.anomalies,
+    "cards": costs.cards,
+    "report": costs.report,
+    "page": costs.page,
     "river": own_model.river,
     "retraining": retraining.retraining,
     "drift": feature_drift.detection,

@@ -165,3 +165,12 @@ def test_a_worse_model_is_called_worse_and_time_that_goes_back_is_no_axis(tmp_pa
     page = report_of(tmp_path, records, "--time", "t", "--model", "gd", "--evaluator", "-feature-drift")[1]
     assert "worse than the naive rule" in page and "not watched for drift" in page
     assert "The axis is the number of records read" in page
+
+
+def test_the_verdict_is_against_the_last_cycle_where_that_is_the_best_rule(tmp_path):
+    rng = np.random.default_rng(0)
+    labels = np.resize(rng.normal(0, 10, 24), 900) + rng.normal(0, 0.1, 900)
+    records = [{"t": 1767225600 + 3600 * n, "y": y} for n, y in enumerate(labels.tolist())]
+    file, page = write_lines(tmp_path / "in.jsonl", records), tmp_path / "report.html"
+    driftd("replay", file, "--time", "t", "--model", "ttmp", "--report", page)
+    assert "The model is worse than repeating the last cycle" in page.read_text()

@@ -64,3 +64,22 @@ def test_ttmp_classifies_real_streams(public_streams, file, options, least):
     """Always giving the commonest class scores 0.58 on the first and 0.025 on the second."""
     summary = summary_of("replay", public_streams / file, "--task", "classification", "--model", "ttmp", *options)
     assert summary["metrics"]["all"]["accuracy"] > least
+
+
+def test_coefficients_stay_meaningful_where_classes_separate():
+    x = np.random.default_rng(0).normal(size=(200_000, 2))
+    learner = Learner(task="classification", model="light")
+    learner.predict_learn(x, (x[:, 0] > 0).astype(int))
+    intercept, slope, other = np.abs(learner._partitions.first.main.engine.describe("")["parameters"][0])
+    assert 10 < slope < 110 and max(intercept, other) < slope / 20
+
+
+def test_a_rare_class_with_nothing_to_learn_is_given_its_rate():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(60_000, 3)), (rng.random(60_000) < 0.01).astype(int)
+    records = [{"a": a, "b": b, "c": c, "y": label} for (a, b, c), label in zip(x.tolist(), y.tolist(), strict=True)]
+    own = [(line["probabilities"] or {}).get("1", 0.0) for line in replay(records, task="classification").predictions]
+    rate = (np.cumsum(y) - y + 0.5) / (np.arange(len(y)) + 1)
+    own_loss, rate_loss = (-np.log(np.where(y, p, 1 - p)[6000:]).mean() for p in (np.array(own), rate))
+    print(own_loss / rate_loss)
+    assert own_loss < 1.005 * rate_loss

@@ -1,8 +1,10 @@
 """The compiled boosted trees, beside scikit-learn's."""
 
 import numpy as np
+import pytest
 from sklearn.ensemble import HistGradientBoostingRegressor
 
+from driftd import Learner
 from driftd.testing import replay
 from support import predicted
 
@@ -37,3 +39,30 @@ def test_they_learn_classes_from_a_value_that_is_missing():
     records = [{"a": None if gone else rng.normal(), "y": int(gone)} for gone in rng.random(1500) < 0.3]
     run = replay(records, task="classification", model="empty", predictor=["boosted:inputs=record/*"])
     assert [line["prediction"] for line in run.predictions[1000:]] == [r["y"] for r in records[1000:]]
+
+
+def test_the_curve_alone_is_in_the_mix_when_records_have_times():
+    """Its id then has an option in it, which a predictor's pattern must still match."""
+    _, y, records = steps(3000)
+    timed = [record | {"t": 60 * n} for n, record in enumerate(records)]
+    errors = [
+        np.abs(predicted(replay(timed, label_delay=100, **time)) - y)[2000:].mean()
+        for time in ({"time": "t"}, {"ignore": "t"})
+    ]
+    assert errors[0] < 1.1 * errors[1]
+
+
+@pytest.mark.parametrize("is_curved", [False, True])
+def test_a_curve_rests_only_where_it_is_of_no_use(is_curved):
+    x = np.random.default_rng(0).normal(size=(34_000, 8))
+    learner = Learner(key="k")
+    learner.predict_learn(x, np.abs(x[:, 0]) if is_curved else x.sum(axis=1), keys=["a"] * len(x))
+    states = learner._partitions.first.main.engine.plugin_state("a")
+    assert next(own["asleep"] > 0 for plugin, own in states if plugin.name == "curve") != is_curved
+
+
+def test_records_that_came_before_the_first_label_teach_too():
+    x = np.random.default_rng(0).normal(size=(2600, 2))
+    classes = (x[:, 0] * x[:, 1] > 0).astype(int)
+    found = Learner(task="classification", label_delay=1000).predict_learn(x, classes)
+    assert (found == classes)[1700:2000].mean() > 0.75

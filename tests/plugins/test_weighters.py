@@ -39,3 +39,8 @@ def test_against_the_formula(weighter, formula):
         losses.append(np.minimum((y - said) ** 2 / scale, 50))
         history.append(formula(history[-1], losses, history))
     np.testing.assert_allclose(run(TRACKS, weighter=weighter), expected, atol=1e-9)
+
+
+def test_the_approximate_leader_comes_near_the_best_track():
+    errors = [np.abs(run([track]) - Y[1:])[50:].mean() for track in TRACKS]
+    assert np.abs(run(TRACKS, weighter="approximate-leader") - Y[1:])[50:].mean() < 1.08 * min(errors) < max(errors)

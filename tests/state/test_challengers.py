@@ -6,8 +6,8 @@ import pytest
 from driftd import DriftdError
 from driftd.pipeline.comparison import Comparison, verdict
 from driftd.testing import replay
-from support import driftd, linear_records, predicted, write_lines
-from support.workers import as_messages, consume_to_end
+from support import driftd, linear_records, predicted, wait_for, write_lines
+from support.workers import IMPATIENT, as_messages, by_position, consume_to_end
 
 RECORDS = linear_records(3000, keys=5, drift=0.05)
 OPTIONS = {"key": "k", "label_delay": 3, "model": "gd"}
@@ -84,3 +84,24 @@ def test_runs_of_errors_are_no_evidence_but_a_real_gain_is_found():
 
     assert sum(judged(seed, 1.0) == "no different" for seed in range(20)) >= 18
     assert sum(judged(seed, 0.95) == "better" for seed in range(20)) >= 18
+
+
+@pytest.mark.slow
+def test_a_promotion_through_kills(kafka, start_worker, ahead):
+    """The first kill comes before the promotion is in a checkpoint, and the second after."""
+    topic = kafka.topic()
+    options = ["--key", "k", "--model", "gd", "--challenger", ahead, "--output-topic", f"{topic}-out", *IMPATIENT]
+    kafka.send(topic, as_messages(RECORDS[:1000], "k"))
+    consume_to_end(kafka, topic, *options)
+    options += ["--promote", "ahead"]
+    for start, end, interval in (1000, 1500, 1000), (1500, 2500, 0.1):
+        kafka.send(topic, as_messages(RECORDS[start:end], "k"))
+        worker = start_worker(topic, *options, "--checkpoint-interval", interval)
+        wait_for(lambda end=end: len(by_position(kafka.read(f"{topic}-out"))) == end)
+        if interval < 1:
+            wait_for(lambda worker=worker: worker.total("driftd_checkpoint_duration_seconds_count"))
+        worker.kill()
+    kafka.send(topic, as_messages(RECORDS[2500:], "k"))
+    consume_to_end(kafka, topic, *options)
+    found = [json.loads(line)["prediction"] for _, line in sorted(by_position(kafka.read(f"{topic}-out")).items())]
+    assert found[1000:] == predicted(replay(RECORDS, key="k", model="ttmp"))[1000:].tolist()

@@ -1,6 +1,6 @@
 """What the page says of each key: the sums of its errors, and its latest labels and predictions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from driftd.monitoring.charts import rounded
 MOST_KEYS = 10_000
 """Those that come later are left out."""
 _MOST_POINTS, _MOST_OF_A_KEY = 50_000, 1000
+_FEWEST_COMPARED = 100
 _COUNT, _ERROR, _COMPARED, _NAIVE, _SQUARED, _FIRST, _SUM, _SQUARES = range(8)
 
 
@@ -74,6 +75,18 @@ class Keys:
         variation = (self._variations() * counts / np.maximum(counts - 1, 1)).sum()
         squared = self._sums[: len(self.numbers), _SQUARED][counts > 1].sum()
         return float(1 - np.sqrt(squared / variation)) if variation else None
+
+    def gains_over_cycles(self, periods: Iterable[float]) -> Iterator[float]:
+        """1 less the error over that of repeating the key's label of a period before, on the labels that are held."""
+        numbers, times, labels, predictions, *_ = self._trim().T
+        places = list(zip(numbers.tolist(), times.tolist(), strict=True))
+        held = dict(zip(places, labels.tolist(), strict=True))
+        for period in periods:
+            before = np.array([held.get((number, time - period), np.nan) for number, time in places])
+            is_known = ~np.isnan(before)
+            error, naive = (np.abs(said - labels)[is_known].sum() for said in (predictions, before))
+            if naive and is_known.sum() >= _FEWEST_COMPARED:
+                yield float(1 - error / naive)
 
     def described(self, timed: bool) -> list[dict[str, Any]]:
         """For the page's script."""

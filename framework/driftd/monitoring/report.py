@@ -11,7 +11,7 @@ from driftd.monitoring.charts import rounded
 from driftd.monitoring.history import History
 from driftd.monitoring.keys import MOST_KEYS
 from driftd.monitoring.pages import render_page
-from driftd.monitoring.verdict import forecast_gain, verdict, when
+from driftd.monitoring.verdict import Gains, forecast_gain, verdict, when
 from driftd.monitoring.wording import is_date, moment
 from driftd.pipeline.drift_words import what_happened
 from driftd.pipeline.latest import latest_forecasts
@@ -21,6 +21,7 @@ from driftd.settings import Settings
 _HEADLINES = ("mae", "coverage", "accuracy", "auc", "kappa_temporal", "anticipation_gain", "baseline_gain")
 _OF_CHALLENGERS = ("verdict", "labels", "loss", "main_loss", "gain", "margin")
 _MOST_DRIFTS, _MOST_FORECASTS = 50, 20_000
+_CYCLES = tuple(86400.0 * days for days in (1, 7, 364, 365))
 
 
 def render(
@@ -31,7 +32,9 @@ def render(
     cards = {count: summary[count] for count in ("records", "rejected")}
     overall, histograms = horizons["all"], curves.histograms_of(partitions)
     cards |= {figure.replace("_", " "): overall[figure] for figure in _HEADLINES if overall.get(figure) is not None}
-    found = verdict(summary, settings.classify, history.watched, history.gain_over_constant())
+    cycles = (*_CYCLES, *settings.periods) if settings.time and not settings.classify else ()
+    gains = Gains(history.gain_over_constant(), min(history.keys.gains_over_cycles(cycles), default=None))
+    found = verdict(summary, settings.classify, history.watched, gains)
     if summary.get("windows", summary["records"]) > history.records:
         found.sentences.append(
             f"The figures cover earlier runs too. The charts and keys cover the last {history.records:,} records."

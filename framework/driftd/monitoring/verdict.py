@@ -22,9 +22,16 @@ class Verdict(NamedTuple):
     """A sentence for each field that drifted."""
 
 
-def verdict(summary: Mapping[str, Any], classify: bool, watched: bool, over_constant: float | None = None) -> Verdict:
-    """``watched`` says whether any field monitor ran. ``over_constant`` is the gain over the best constant."""
-    sentences = list(_comparisons(summary, classify, over_constant))
+class Gains(NamedTuple):
+    """1 less the model's error over that of the simple rules that the summary lacks."""
+
+    over_constant: float | None = None
+    over_cycle: float | None = None
+
+
+def verdict(summary: Mapping[str, Any], classify: bool, watched: bool, gains: Gains) -> Verdict:
+    """``watched`` says whether any field monitor ran."""
+    sentences = list(_comparisons(summary, classify, gains))
     if summary["learned"] < _FEWEST_LABELS or not sentences:
         sentences = [f"There is too little to judge the model by: {summary['learned']:,} labels."]
     first = {drift["field"]: drift for drift in reversed(summary["feature_drift"])}
@@ -68,16 +75,17 @@ def _subjects(names: Sequence[str]) -> str:
     return " and ".join(fields + outputs)
 
 
-def _comparisons(summary: Mapping[str, Any], classify: bool, over_constant: float | None) -> Iterator[str]:
+def _comparisons(summary: Mapping[str, Any], classify: bool, gains: Gains) -> Iterator[str]:
     """The first is with the simple rule that is hardest to beat."""
     figures, naive = summary["metrics"]["all"], "the naive rule of repeating the last label"
     if classify:
         rules = [(figures.get("kappa_temporal"), naive, "its share of mistakes")]
-        rules.append((over_constant, "always naming the commonest class", "its share of mistakes"))
+        rules.append((gains.over_constant, "always naming the commonest class", "its share of mistakes"))
     else:
         ratio = figures.get("relative_mae")
         rules = [(None if ratio is None else 1 - ratio, naive, "its mean absolute error")]
-        rules.append((over_constant, "the mean of the labels", "its root mean squared error"))
+        rules.append((gains.over_constant, "the mean of the labels", "its root mean squared error"))
+        rules.append((gains.over_cycle, "repeating the last cycle", "its mean absolute error on the latest labels"))
     if known := [rule for rule in rules if rule[0] is not None]:
         yield f"The model is {_compared(*min(known))}."
     if (auc := figures.get("auc")) is not None:
