@@ -89,7 +89,7 @@ class NewValue(_Novelty):
 
     name = "new-value"
     reason = "no value like it has been seen"
-    gap: float = 0.05
+    gap: float = 0.055
     size: int = 56
 
     @kernel
@@ -106,7 +106,6 @@ class NewError(_Novelty):
 
     name = "new-error"
     reason = "that is unlike any value for this time and these fields"
-    gap: float = 0.135
 
     @kernel
     def score(self, sample: Sample) -> float:

@@ -8,7 +8,7 @@ import pytest
 from sklearn.metrics import average_precision_score
 
 from driftd.monitoring import curves
-from driftd.monitoring.verdict import verdict
+from driftd.monitoring.verdict import Gains, verdict
 from driftd_plugins.evaluators import probabilities
 from support import driftd, linear_records, read_lines, summary_of, write_lines
 
@@ -77,7 +77,7 @@ def test_the_verdict_does_not_count_the_predictions_as_a_field(fields, sentence)
         "alarms": {},
         "feature_drift": [drift | {"field": name} for name in fields],
     }
-    assert verdict(summary, classify=False, watched=True).sentences[-1] == sentence
+    assert verdict(summary, classify=False, watched=True, gains=Gains()).sentences[-1] == sentence
 
 
 def figure_of(page, title):

@@ -200,3 +200,11 @@ def test_debeziums_avro_decimals_are_numbers():
     fastavro.schemaless_writer(file, schema, {"before": None, "after": after, "source": {"ts_ms": 5}, "op": "c"})
     event = fastavro.schemaless_reader(io.BytesIO(file.getvalue()), schema)
     assert run([event, event]).predictions[1]["prediction"] == pytest.approx(-12.34)
+
+
+def test_an_update_that_does_not_say_what_the_row_held_is_learned_once_or_not_at_all():
+    rows = [row | {"id": n} for n, row in enumerate(ROWS)]
+    events = [change(row, op) | {"before": None} for op in "cu" for row in rows]
+    with pytest.raises(DriftdError, match="Name its primary key with --id"):
+        run(events)
+    assert run(events, id="id").summary["learned"] == len(rows)

@@ -109,6 +109,11 @@ class Envelopes:
                 and settings.time != MESSAGE_TIME
             ):
                 raise DeletedError("it updates a row that has been learned")
+        elif envelope["op"] == "u" and not (settings.id or settings.time) and row.get(settings.target[0]) is not None:
+            raise UsageError(
+                "a change event updates a row without saying what it held, so the row may have been learned. "
+                "Name its primary key with --id or, if each update is a new reading, its time with --time"
+            )
         for name, value in row.items() if envelope.get("schema") is None else ():
             is_packed = type(value) is str and value[-1:] == "=" and _PACKED.fullmatch(value)
             is_used = not settings.features or is_under(name, (*settings.features, *settings.target))

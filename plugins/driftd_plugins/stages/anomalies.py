@@ -25,7 +25,7 @@ from driftd import (
 from driftd_plugins.stages._shared import NEWS
 
 _USUAL_RATE = 1 / 5000
-_YOUNG, _GROWN = 40.0, 400.0
+_YOUNG, _GROWN = 40.0, 750.0
 """Nearly all is new to a young key, so its scores count for nothing at first, and then for more and more."""
 _HOURS, _LARGEST = 168, 1e30
 _CALM = 30

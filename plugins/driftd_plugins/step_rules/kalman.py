@@ -6,6 +6,8 @@ from driftd_plugins._checks import require
 from driftd_plugins.step_rules.losses import Loss, add_outer, to_residuals
 
 _WIDEST = 1e7
+_STEEPEST = 100.0
+"""The most by which a class's score may rise over one spread of the features."""
 
 
 def _block(rule: Any, shape: Any) -> int:
@@ -98,3 +100,17 @@ class Kalman(StepRule):
     def step(self, theta: Array, scores: Array, example: Example) -> None:
         to_residuals(self.loss, scores, example)
         add_outer(theta, self.boost if example.classes else 1.0, scores, self.gain)
+        if example.classes:
+            flatten(theta)
+
+
+@kernel
+def flatten(theta: Array) -> None:
+    """Where classes separate, ever steeper is ever better. Scale θ back, which leaves the boundaries where they are."""
+    steepest = 0.0
+    for output in range(len(theta)):
+        slopes = theta[output, 1:]
+        steepest = max(steepest, dot(slopes, slopes))
+    for output in range(len(theta) if steepest > _STEEPEST**2 else 0):
+        for j in range(theta.shape[1]):
+            theta[output, j] *= _STEEPEST / math.sqrt(steepest)

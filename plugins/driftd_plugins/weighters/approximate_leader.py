@@ -6,6 +6,8 @@ from driftd_plugins.weighters.settling_share import news_in
 
 _FADING_STEP = 0.98
 """The sums are faded only once so much fading is due."""
+_TIE = 1e-4
+"""Slopes so close are equal, so that rounding never chooses between two experts."""
 _YOUTH = 6.0
 """The memory is at most the labels so far over this, since young experts improve fast. A delay lengthens it."""
 
@@ -78,9 +80,9 @@ class ApproximateLeader(Weighter):
         products, giver, taker, steepest, least = self.products, 0, 0, -math.inf, math.inf
         for i in range(len(weights)):
             slope = self.slopes[i] - self.leaning[i] + penalty * weights[i] + self.curvature * dot(products[i], weights)
-            if slope < least:
+            if slope < least - _TIE:
                 taker, least = i, slope
-            if slope > steepest and weights[i] > 0:
+            if slope > steepest + _TIE and weights[i] > 0:
                 giver, steepest = i, slope
         bend = products[giver, giver] + products[taker, taker] - 2 * products[giver, taker]
         moved = min((steepest - least) / (self.curvature * max(bend, 0.0) + 2 * penalty), weights[giver])

@@ -180,6 +180,7 @@ def reweigh(stack: Stack, operation: StackValues) -> None:
         return
     for o in range(0 if stack.classify else outputs):
         error, usual = abs(stack.label[o] - said[o]), final[o] or operation.units[ERROR, o]
+        usual = min(usual, 4 * operation.units[ERROR, o])  # or a wild label would blind the weighter for long
         final[o] = usual + (min(error, 20 * usual) - usual) / min(2 + labels, 64)
     for is_pooled in range(2 if age < AGES else 1):
         ensemble = pool.ensembles[age] if is_pooled else stack.ensembles[lead]

@@ -6,9 +6,6 @@ from driftd import Array, Example, Proxy, Span, assign, copy_cells, dot, kernel,
 from driftd_plugins.stages.tracks import guards, mixing
 from driftd_plugins.stages.tracks.key import END_FAMILY, FIRST_FAMILY, PROXY, RULE, Key
 
-_STEEPEST = 100.0
-"""The most by which a class's score may rise over one spread of the features."""
-
 
 @kernel
 def project(key: Key, span: Span) -> None:
@@ -71,8 +68,6 @@ def step(key: Key, span: Span, weight: float) -> None:
             theta[track, output, 0] = (dot(before[track, output], center) - zero) * unit
     for track in range(tracks):
         key.tracks.rules[key.tracks.wiring[track, RULE]].step(theta[track], scores[track], example)
-    for track in range(tracks if key.classify and not key.raw else 0):
-        flatten(theta[track])
     for output in range(len(y)):
         unit, zero = key.labels.scaler.scale[output] or 1.0, key.labels.scaler.center[output]
         for track in range(tracks):
@@ -81,18 +76,6 @@ def step(key: Key, span: Span, weight: float) -> None:
             rescale(theta[track, output], theta[track, output], inverse, unit)
         for track in range(tracks):
             theta[track, output, 0] = scores[track, output] - dot(theta[track, output], center)
-
-
-@kernel
-def flatten(theta: Array) -> None:
-    """Where classes separate, ever steeper is ever better. Scale θ back, which leaves the boundaries where they are."""
-    steepest = 0.0
-    for output in range(len(theta)):
-        slopes = theta[output, 1:]
-        steepest = max(steepest, dot(slopes, slopes))
-    for output in range(len(theta) if steepest > _STEEPEST**2 else 0):
-        for j in range(theta.shape[1]):
-            theta[output, j] *= _STEEPEST / math.sqrt(steepest)
 
 
 @kernel
