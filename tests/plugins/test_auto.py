@@ -78,8 +78,7 @@ def test_a_rare_class_with_nothing_to_learn_is_given_its_rate():
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(60_000, 3)), (rng.random(60_000) < 0.01).astype(int)
     records = [{"a": a, "b": b, "c": c, "y": label} for (a, b, c), label in zip(x.tolist(), y.tolist(), strict=True)]
-    own = [(line["probabilities"] or {}).get("1", 0.0) for line in replay(records, task="classification").predictions]
+    own = [line.get("probabilities", {}).get("1", 0.0) for line in replay(records, task="classification").predictions]
     rate = (np.cumsum(y) - y + 0.5) / (np.arange(len(y)) + 1)
     own_loss, rate_loss = (-np.log(np.where(y, p, 1 - p)[6000:]).mean() for p in (np.array(own), rate))
-    print(own_loss / rate_loss)
     assert own_loss < 1.005 * rate_loss

@@ -58,11 +58,11 @@ def test_a_curve_rests_only_where_it_is_of_no_use(is_curved):
     learner = Learner(key="k")
     learner.predict_learn(x, np.abs(x[:, 0]) if is_curved else x.sum(axis=1), keys=["a"] * len(x))
     states = learner._partitions.first.main.engine.plugin_state("a")
-    assert next(own["asleep"] > 0 for plugin, own in states if plugin.name == "curve") != is_curved
+    assert next(own["asleep"] > 0 for plugin, own in states if "asleep" in own) != is_curved
 
 
 def test_records_that_came_before_the_first_label_teach_too():
     x = np.random.default_rng(0).normal(size=(2600, 2))
     classes = (x[:, 0] * x[:, 1] > 0).astype(int)
     found = Learner(task="classification", label_delay=1000).predict_learn(x, classes)
-    assert (found == classes)[1700:2000].mean() > 0.75
+    assert (found == classes)[2200:].mean() > 0.9
