@@ -48,6 +48,10 @@ def test_a_new_users_first_hour(kafka, tmp_path):
     assert "anticipating" in user.run("driftd demo --seconds 0")
     from_wheel = user.installed()
     assert "driftd/py.typed" in from_wheel
+    (tmp_path / "weeks.csv").write_text("t,y\n" + "".join(f"{86400 * n},{10 + n % 7}\n" for n in range(20_000, 20_200)))
+    run = user.run("driftd replay weeks.csv --time t --horizon 3d --predictions - --report page.html")
+    assert json.loads(run.splitlines()[199])["forecasts"][0]["prediction"] == pytest.approx(10 + 20_202 % 7, abs=0.3)
+    assert "Plotly" in (tmp_path / "page.html").read_text()
 
     for language, name, code in blocks_of("write-a-plugin.md"):
         if language == "sh":
