@@ -33,6 +33,7 @@ class Group:
     def __init__(self, cluster: Cluster, job: Job, settings: Settings) -> None:
         self._cluster, self._job = cluster, job
         self._purpose = _fingerprint(fixed_options(settings))
+        self._in_words = ", ".join(f"{name} was {value!r}" for name, value in fixed_options(settings).items())[:500]
         folder = job.state_dir and str(job.state_dir.resolve())
         others = job.topic, job.labels_topic, job.merge_partitions, folder, settings.id, settings.horizon
         self.client_id = f"driftd-{_fingerprint([self._purpose, model_options(settings), *others])}"
@@ -40,7 +41,7 @@ class Group:
     def mark(self, has_learned: bool) -> str:
         """The metadata for the offsets of a checkpoint. One that has learned nothing may be taken over."""
         store = _FOLDER_MARK if self._job.state_dir else CHANGELOG_MARK
-        return f"{store} for {self._purpose}" if has_learned else store
+        return f"{store} for {self._purpose}: {self._in_words}" if has_learned else store
 
     def check_free(self, topic: Topic) -> None:
         """Raise if the group's offsets or its running workers are those of a job with other options."""
@@ -50,8 +51,9 @@ class Group:
         # A folder's own checkpoint says exactly how the options differ, and no other worker shares it.
         for number in () if self._job.state_dir else range(topic.partitions):
             metadata = self._cluster.committed(self._job.group, topic.name, number, bool).metadata or ""
-            if metadata.startswith(f"{CHANGELOG_MARK} for ") and not metadata.endswith(self._purpose):
-                raise self._taken("was made with other model options: another --target, --task, --key, --time or --raw")
+            mark, _, options = metadata.partition(": ")
+            if mark.startswith(f"{CHANGELOG_MARK} for ") and not mark.endswith(self._purpose):
+                raise self._taken(f"was made with other model options: {options}")
         # A worker that was killed stays a member until its session has timed out.
         deadline, has_told = time.monotonic() + self._cluster.clients.session_seconds + 3, False
         while any(_CLIENT.fullmatch(id_) and id_ != self.client_id for id_ in self._cluster.members(self._job.group)):
