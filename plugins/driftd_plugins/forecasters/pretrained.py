@@ -116,8 +116,9 @@ class Pretrained(Inputs):
             group = min(int(2 * math.log2(max(self.lead_of(series, question.due[h]), 1.0)) + 0.5), _LEAD_GROUPS - 1)
             middle = np.float64(self.outputs[h, _MEDIAN])
             widening = math.exp(self.widening[int(memo[1])] + self.lead_widening[group])
-            base -= unit * middle * _DOUBT * group
-            said[h, 0] = max(base + unit * np.float64(self.outputs[h, 0]), floor)
+            mean = np.float64(self.outputs[h, 0])  # what moves both it and the median is a correction, and not skew
+            base -= unit * (max(min(mean, middle), 0.0) + min(max(mean, middle), 0.0)) * _DOUBT * group
+            said[h, 0] = max(base + unit * mean, floor)
             for o in range(1, _QUANTILES + 1):
                 quantile = max(base + unit * (middle + widening * (np.float64(self.outputs[h, o]) - middle)), floor)
                 said[h, o] = np.floor(quantile + 0.5) if self.whole > 0.99 else quantile
