@@ -134,3 +134,12 @@ def test_very_wide_records_give_the_same_in_any_batches():
     whole, small = run(records), run(records, batch_size=50)
     assert (whole.predictions, whole.rejected) == (small.predictions, small.rejected)
     assert (len(whole.predictions), whole.summary["records"]) == (601, 602)
+
+
+@pytest.mark.parametrize(
+    ("text", "number"),
+    [("12%", 0.12), ("$1,200", 1200), ("(35)", -35), ("35-", -35), ("1.2K", 1200), ("\uff0d\uff11\uff0e\uff15", -1.5)],
+)
+def test_a_number_as_reports_and_keyboards_write_it(text, number):
+    written, plain = ([CLEAN[0] | {"a": cell}, *CLEAN[1:50]] for cell in (text, number))
+    assert run(written).predictions == run(plain).predictions

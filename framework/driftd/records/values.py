@@ -28,6 +28,8 @@ _REPORTED = re.compile(
     r"(?P<open>\()?(?P<sign>[-+])?(?P<before>[$€£¥₹])?\s?(?P<inner_sign>-)?"
     r"(?P<digits>[1-9]\d{0,2}(,\d{3})+(\.\d+)?|\d+\.?\d*|\.\d+)\s?(?P<unit>[%kKMB])?\s?[$€£¥₹]?(?P<last_sign>-)?(?P<close>\))?"
 )
+_TO_ASCII = {ord("−"): ord("-"), **{code + 0xFEE0: code for code in range(0x21, 0x7F)}}
+"""The minus sign, and the full-width forms of East Asian keyboards."""
 _EXPONENTS = {"%": -2, "k": 3, "K": 3, "M": 6, "B": 9}
 _INFINITIES = tuple(sign + word for sign in ("", "+", "-") for word in ("inf", "infinity", "∞"))
 
@@ -154,7 +156,7 @@ class Values:
 
 def _reported(text: str) -> float:
     """A number as a report writes it, such as 12%, $1,200, (35), 35- or 1.2K; otherwise NaN."""
-    found = len(text) < 40 and _REPORTED.fullmatch(text.replace("−", "-"))
+    found = len(text) < 40 and _REPORTED.fullmatch(text.translate(_TO_ASCII))
     if not found or bool(found["open"]) != bool(found["close"]):
         return math.nan
     digits = found["digits"]
