@@ -17,7 +17,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from benchmarks.common import messages
-from driftd.http.server import listen, make_server
+from driftd.http.listening import listen, make_server
 from driftd.testing import replay
 from support import ROOT, broker, driftd, wait_for
 from support.servers import serving
@@ -166,6 +166,6 @@ if __name__ == "__main__":
         return Response(b'{"prediction":0}', media_type="application/json")
 
     signal.signal(signal.SIGTERM, lambda *_: None)  # uvicorn raises it again once it has stopped
-    listener = listen("127.0.0.1", 0)
+    listener = listen("127.0.0.1", 0, "requests", "")
     print(f"serving at http://127.0.0.1:{listener.getsockname()[1]}, ready", flush=True)
     make_server(Starlette(routes=[Route("/predict", nothing, methods=["POST"])])).run([listener])
