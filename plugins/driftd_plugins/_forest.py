@@ -200,4 +200,4 @@ def miss(terms: Array, fitted: Array, kept: tuple[Array, ...], place: int, class
         said = terms[2 * o] / total if classes else terms[2 * o]
         terms[2 * o], terms[2 * o + 1] = targets[place, o] - said, 2 * said * (1 - said) if classes else 1.0
         size += abs(terms[2 * o])
-    return size / outputs
+    return float(size / outputs)

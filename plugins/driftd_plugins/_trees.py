@@ -80,11 +80,13 @@ def grow_tree(
     nodes: Array, steps: Array, gains: Array, inputs: Array, places: Array, terms: Array, columns: Array, outputs: int
 ) -> None:
     """Choose the splits by the first ``outputs``, find each leaf's Newton step, and add to each input's ``gains``."""
-    cells, order = _cut_into_bins(inputs, places, columns), np.empty(len(places), _U)
+    cells = _cut_into_bins(inputs, places, columns)
+    order: Any = np.empty(len(places), _U)
     for i in range(len(order)):
         order[i] = i
     bounds = np.zeros((2 * LEAVES, 2), np.int64)  # each node's part of `order`
-    histograms, worth = np.empty((LEAVES, 1 + 2 * outputs, _CELLS), F), np.empty(_CELLS, F)
+    histograms = np.empty((LEAVES, 1 + 2 * outputs, _CELLS), F)
+    worth: Any = np.empty(_CELLS, F)
     bounds[1, 1] = len(order)
     _fill(histograms[1], cells, terms, order)
     for node in range(1, LEAVES):

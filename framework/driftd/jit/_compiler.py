@@ -161,7 +161,7 @@ def _dispatcher(function: Callable[..., Any], digest: str = "", **options: Any) 
 
 
 def _compile(function: Callable[..., Any], signature: Any, long_loops: bool = False, **options: bool) -> Any:
-    dispatcher = _dispatcher(function, **options)
+    dispatcher = _dispatcher(function, "", **options)
     with (
         global_compiler_lock,
         numba.core.event.install_listener("numba:run_pass", _Announcer()),
