@@ -1,7 +1,7 @@
 # mypy: disable-error-code="attr-defined, no-untyped-def, no-untyped-call"
 """Spares the kernels that are only ever inlined from being optimised, and made into machine code, on their own.
 
-numba would do both for each, and again for each of its callers. That is a third of the time to compile.
+numba would do both for each, and again for each of its callers. That is about a seventh of the time to compile.
 """
 
 from llvmlite import binding as llvm
