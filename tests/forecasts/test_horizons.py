@@ -27,6 +27,14 @@ def test_the_summary_is_what_the_outputs_give_when_joined_by_key_and_time():
         assert found["coverage"] == pytest.approx(np.mean(inside))
 
 
+def test_a_count_that_equals_a_bound_of_its_interval_is_covered():
+    y = np.random.default_rng(0).poisson(2.3, 600).astype(float)
+    result = replay(series(y), time="t", horizon="1d")
+    lower, upper = np.transpose([line["forecasts"][0]["interval"] for line in result.predictions[:-1]])
+    assert np.mean(y[1:] == lower) > 0.03
+    assert result.summary["forecasts"][0]["coverage"] == pytest.approx(np.mean((lower <= y[1:]) & (y[1:] <= upper)))
+
+
 def test_a_missing_hour_does_not_shift_the_forecasts_after_it():
     records = series(100 + 50 * np.sin(np.arange(1500) * np.pi / 12), HOUR)
     result = replay([record for n, record in enumerate(records) if n % 101 != 50], horizon="1d", **TIMED)

@@ -237,7 +237,7 @@ class Forecasts(Stage):
             place = int(self.places[h])
             if place >= 0:
                 answer = operation.outcomes[h, t]
-                waiting.read(place, self.memo, answer)
+                waiting.read(place, operation.label[t], self.memo, answer)
                 line.forecaster.settle(self.memo, operation.label[t] - answer[_MEAN])
                 if waiting.cells[place, PROBE] and answer[_UPPER] > answer[_LOWER]:
                     z = min(max((operation.label[t] - answer[_MEAN]) / (answer[_UPPER] - answer[_LOWER]), -1.5), 1.5)

@@ -58,12 +58,15 @@ class Waiting(Frame):
                     places[h] = place
 
     @kernel
-    def read(self, place: int, memo: Array, answer: Array) -> None:
+    def read(self, place: int, label: float, memo: Array, answer: Array) -> None:
+        """A bound that equals the label, as is common with counts, comes back exactly."""
         answer[0] = self.means[place]
         for m in range(MEMO):
             memo[m] = self.cells[place, FIRST_MEMO + m]
         for a in range(1, len(answer)):
-            answer[a] = answer[0] + np.float64(self.cells[place, _FIRST_ANSWER + a - 1])
+            offset = self.cells[place, _FIRST_ANSWER + a - 1]
+            is_label = offset == np.float32(min(max(label - answer[0], -_LARGEST), _LARGEST))
+            answer[a] = label if is_label else answer[0] + np.float64(offset)
 
     @kernel
     def remove(self, place: int) -> None:
