@@ -257,11 +257,8 @@ class Engine:
         axes = changed_axes(saved.members, self.values.members, self.model.parts.origins(saved.parts))
         return self.values.restore(count, values, axes)
 
-    def copy_from(self, source: "Engine", names: Iterable[str], kept_rows: Sequence[int]) -> list[int]:
-        """Drop everything, and copy what another engine with the same model shares, and some of its keys and records.
-
-        Returns the new kept rows.
-        """
+    def copy_shared(self, source: "Engine") -> None:
+        """Drop everything, and copy what the keys of another engine with the same model share."""
         for name in self.names[::-1]:
             self.remove(name)
         self.values.give_all_back()
@@ -271,8 +268,12 @@ class Engine:
             state.copy_shared(theirs)
         for id_, holder in self._holders.items():
             holder.copy_from(source._holders[id_])
-        for name in filter(source.slots.__contains__, names):
-            self.import_key(name, source.copy_of(name))
+
+    def copy_from(self, source: "Engine", names: Iterable[str], kept_rows: Sequence[int]) -> list[int]:
+        """After `copy_shared`, copy some records, and those of some keys that it lacks. Returns the new kept rows."""
+        for name in names:
+            if name in source.slots and name not in self.slots:
+                self.import_key(name, source.copy_of(name))
         return self.import_records(len(kept_rows), source.export_records(kept_rows)) if kept_rows else []
 
     def copy_of(self, name: str) -> SavedKey:

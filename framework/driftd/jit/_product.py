@@ -16,6 +16,8 @@ from driftd.jit._lanes import spread
 from driftd.jit._lowering import WORD
 
 _TILE_BITS, _TILE_ROWS = 512, 6
+_PANELS_OF_A_ROW = 3
+"""A row that is left over takes several tiles at once, or each addition would wait for the one before."""
 _SMALL, _BYTE = ir.IntType(32), ir.IntType(8)
 
 
@@ -60,16 +62,16 @@ class _Panel:
         return self._builder.call(function, arguments)
 
 
-def _tile(builder, panel, rows, target, left, right):
-    sums = [cgutils.alloca_once(builder, panel.vector) for _ in rows]
-    for row, total in zip(rows, sums, strict=True):
+def _tile(builder, panels, rows, target, left, right):
+    sums = [(panel, row, cgutils.alloca_once(builder, panel.vector)) for panel in panels for row in rows]
+    for panel, row, total in sums:
         builder.store(panel.load(target, row), total)
     with cgutils.for_range(builder, right.shape[0]) as loop:
-        cells = panel.load(right, loop.index)
-        for row, total in zip(rows, sums, strict=True):
+        cells = {panel: panel.load(right, loop.index) for panel in panels}
+        for panel, row, total in sums:
             factor = spread(builder, builder.load(left.at(row, loop.index)), panel.vector)
-            builder.store(builder.fadd(builder.load(total), builder.fmul(factor, cells)), total)
-    for row, total in zip(rows, sums, strict=True):
+            builder.store(builder.fadd(builder.load(total), builder.fmul(factor, cells[panel])), total)
+    for panel, row, total in sums:
         panel.store(target, row, builder.load(total))
 
 
@@ -82,11 +84,14 @@ def _add_product(_, target, left, right):
         rows, columns = matrices[0].shape
         vector = ir.VectorType(context.get_value_type(target.dtype), _TILE_BITS // bits)
         in_tiles = builder.sub(rows, builder.srem(rows, WORD(_TILE_ROWS)))
-        with cgutils.for_range_slice(builder, WORD(0), columns, WORD(vector.count)) as (column, _):
-            panel = _Panel(builder, vector, bits, column, columns)
-            for start, stop, height in (WORD(0), in_tiles, _TILE_ROWS), (in_tiles, rows, 1):
-                with cgutils.for_range_slice(builder, start, stop, WORD(height)) as (row, _):
-                    _tile(builder, panel, [builder.add(row, WORD(r)) for r in range(height)], *matrices)
+        for start, stop, height, width in (WORD(0), in_tiles, _TILE_ROWS, 1), (in_tiles, rows, 1, _PANELS_OF_A_ROW):
+            with (
+                cgutils.for_range_slice(builder, WORD(0), columns, WORD(width * vector.count)) as (column, _),
+                cgutils.for_range_slice(builder, start, stop, WORD(height)) as (row, _),
+            ):
+                firsts = (builder.add(column, WORD(p * vector.count)) for p in range(width))
+                panels = [_Panel(builder, vector, bits, first, columns) for first in firsts]
+                _tile(builder, panels, [builder.add(row, WORD(r)) for r in range(height)], *matrices)
 
     return types.none(target, left, right), build
 

@@ -39,11 +39,11 @@ class HeldLabels:
             self._ledger.touch(queue.newest)
 
     def due_by_time(self, key: str, now: float, offset: int) -> list[Entry]:
-        """What `take_by_time` would give, in no order. Nothing changes."""
+        """What `take_by_time` would give. Nothing changes."""
         queue = self._by_key.get(key)
         if not queue or not self._is_due(queue.heap[0][2], now, offset):
             return []
-        return [entry for *_, entry in queue.heap if self._is_due(entry, now, offset)]
+        return [entry for *_, entry in sorted(item for item in queue.heap if self._is_due(item[2], now, offset))]
 
     def take_by_time(self, key: str, now: float, offset: int) -> Iterator[Entry]:
         """Those that are due before a record with this time is predicted. Its local clock is ``offset`` ahead."""

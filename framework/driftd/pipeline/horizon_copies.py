@@ -41,6 +41,7 @@ class HorizonCopy:
 
     def copy_from(self, source: "HorizonCopy", keys: Collection[str]) -> None:
         """Become a copy of some of another's keys, as far as their next forecasts go."""
+        self.trainer.engine.copy_shared(source.trainer.engine)
         self._join = ForecastJoin(self.trainer.config, self.trainer.engine.values, self.horizon)
         self._join.restore(self.trainer.copy_from(source.trainer, keys, source._join.needed_for(keys)))
         self._join.ledger.issued = source._join.ledger.issued

@@ -39,7 +39,7 @@ class Previewer:
 
     def __init__(self, partition: Partition, *, is_served: bool) -> None:
         """Only a record that ``is_served`` gets forecasts, and is refused if all its features are unknown."""
-        self._is_strict = is_served
+        self._is_served = is_served
         self.partition = partition
         self._forecasts = partition.forecasts if is_served else None
 
@@ -52,7 +52,7 @@ class Previewer:
             for row in np.flatnonzero(is_label).tolist():
                 if batch.ids[row] is not None:
                     raise UnanswerableError(row, "it is a late label, without the features, key or time of a record")
-        is_strict = self._is_strict and not self.partition.schema.most_entries
+        is_strict = self._is_served and not self.partition.schema.most_entries
         for row in np.flatnonzero(np.isnan(batch.values).all(axis=1)).tolist() if is_strict else ():
             self._check_spelling(row, self.partition.reader.flat(records[row]))
         if self.partition.schema.most_entries:
@@ -107,7 +107,7 @@ class Previewer:
 
     @cached_property
     def _dry_run(self) -> DryRun:
-        return DryRun(self.partition, bool(self._forecasts))
+        return DryRun(self.partition, is_served=self._is_served)
 
     def _dry_runs(self, batch: Batch, clock: Readings) -> list[tuple[list[int], list[Entry]]]:
         """The rows of each dry run, with the entries of the ledger that it needs."""

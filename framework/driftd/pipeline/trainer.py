@@ -179,7 +179,7 @@ class Trainer:
         return Results(rows, outputs.values, None, rows[:0], [], Schedule(operations, (), None), outputs)
 
     def copy_from(self, source: "Trainer", keys: Collection[str], entries: Sequence[Entry]) -> list[Entry]:
-        """Become a copy of some of another trainer's keys. Returns copies of its ``entries``, for a new join."""
+        """Copy some of another trainer's keys; see `Engine.copy_from`. Returns copies of its ``entries``."""
         source.recall(keys)
         kept_rows = iter(
             self.engine.copy_from(source.engine, keys, [entry.kept_row for entry in entries if entry.kept_row])

@@ -97,7 +97,7 @@ def _for_numbers(request: Request) -> tuple[Predictor, ...]:
         predictors.append(Naive(inputs="found-cycles/usual*short"))
     if request.baseline:
         predictors.append(Naive(inputs="tracks/*"))
-    return (*predictors, Ridge(inputs="curve*"), Naive(inputs="curve*/alone*"), Boosted(), Sparse())
+    return (*predictors, Ridge(inputs="curve/*"), Naive(inputs="curve/alone*"), Boosted(), Sparse())
 
 
 def _for_classes(request: Request) -> tuple[Predictor, ...]:

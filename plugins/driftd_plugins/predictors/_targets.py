@@ -6,6 +6,7 @@ The anchor is the first guess, or else the center, which leaves a predictor free
 import math
 
 from driftd import Array, Query, kernel
+from driftd_plugins._softmax import softmax
 from driftd_plugins._squash import squash, unsquash
 
 
@@ -34,18 +35,6 @@ def to_prediction(scores: Array, query: Query, free: bool) -> None:
             scores[o] = query.guess[o] + query.error[o] * unsquash(scores[o])
     if query.classes:
         softmax(scores)
-
-
-@kernel
-def softmax(scores: Array) -> None:
-    top, total = -math.inf, 0.0
-    for o in range(len(scores)):
-        top = max(top, scores[o])
-    for o in range(len(scores)):
-        scores[o] = math.exp(scores[o] - top)
-        total += scores[o]
-    for o in range(len(scores)):
-        scores[o] /= total
 
 
 @kernel

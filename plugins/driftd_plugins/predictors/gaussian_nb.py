@@ -2,7 +2,7 @@ import math
 
 from driftd import Array, Predictor, Query, State, kernel
 from driftd_plugins._checks import require
-from driftd_plugins.predictors._targets import softmax
+from driftd_plugins._softmax import softmax
 
 _LEAST_DENSITY = 1e-9
 """It is added to each density, so that no one input can rule a class out."""

@@ -6,7 +6,8 @@ import numpy as np
 from driftd import Array, Predictor, Query, Scalar, Scratch, State, kernel
 from driftd_plugins._checks import require
 from driftd_plugins._layers import AVERAGE, WEIGHTS, F, adam, copy_row, gate, layer, next_seed, product, transpose
-from driftd_plugins.predictors._targets import offset_of, softmax, target_of, to_prediction, usable
+from driftd_plugins._softmax import softmax
+from driftd_plugins.predictors._targets import offset_of, target_of, to_prediction, usable
 
 _BATCH, _NEWEST, _RECENT, _RECENT_SPAN = 24, 4, 4, 512
 """A batch has the newest labels, some of the last few hundred, and for the rest any that are kept."""

@@ -5,7 +5,8 @@ import numpy as np
 from driftd import Array, Predictor, Query, Scalar, Scratch, State, kernel
 from driftd_plugins._checks import require
 from driftd_plugins._layers import F
-from driftd_plugins.predictors._targets import offset_of, softmax
+from driftd_plugins._softmax import softmax
+from driftd_plugins.predictors._targets import offset_of
 
 
 class Sparse(Predictor):

@@ -202,7 +202,8 @@ class Quantiles(Stage):
 
         It starts from the scale that today's weights give. That of the prediction would overshoot when labels are late.
         """
-        x = self.read_inputs(operation, o)
+        is_read = operation.predicts()  # by `measure`, just before
+        x = self.x[: _OWN + min(len(operation.inputs), _WIDTH)] if is_read else self.read_inputs(operation, o)
         slope = min(size / self.scale_of(operation, o, x), 6.0) - 1
         self.steps += 1
         energy, eagerness = dot(x, x), 1 + 4 / (1 + self.steps / 1000)

@@ -4,6 +4,7 @@ import math
 from typing import Literal
 
 from driftd import Array, Example, add_scaled, kernel
+from driftd_plugins._softmax import softmax
 
 Loss = Literal["auto", "squared", "huber", "logistic", "softmax"]
 """``auto`` is squared for regression and softmax for classes; ``logistic`` is one against the rest."""
@@ -15,14 +16,7 @@ _HUBER = 1.345 * math.sqrt(math.pi / 2)  # 1.345 σ, in mean absolute errors
 def to_residuals(loss: Loss, scores: Array, example: Example) -> None:
     """Replace each score by −∂loss/∂score."""
     if loss == "softmax" or (loss == "auto" and example.classes):
-        top, total = -math.inf, 0.0
-        for o in range(len(scores)):
-            top = max(top, scores[o])
-        for o in range(len(scores)):
-            scores[o] = math.exp(scores[o] - top)
-            total += scores[o]
-        for o in range(len(scores)):
-            scores[o] /= total
+        softmax(scores)
     for o in range(len(scores)):
         if loss == "logistic":
             scores[o] = 0.5 + 0.5 * math.tanh(scores[o] / 2)

@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from driftd import Array, Context, Query, kernel
 from driftd_plugins.stages._shared import ECHO
 from driftd_plugins.stages.predictors import units
@@ -155,7 +157,7 @@ def extract(stack: Stack, context: Context, inputs: Array) -> None:
             source.inputs[j] = 0.0
         source.map.extract(source.inputs, context)
         for j in range(len(source.inputs)):
-            inputs[source.places[j]] = source.inputs[j] if math.isfinite(source.inputs[j]) else 0.0
+            inputs[np.uint64(source.places[j])] = source.inputs[j] if math.isfinite(source.inputs[j]) else 0.0
 
 
 @kernel
@@ -176,11 +178,11 @@ def read_label(stack: Stack, operation: StackValues) -> None:
 def consult(stack: Stack, member: Member, expert: int, operation: StackValues) -> None:
     """Have a compiled predictor predict, learn, or both. Called from here, it returns whether it raised."""
     measured, inputs, outputs = operation.units, operation.inputs, len(stack.label)
-    for j in range(len(member.places)):
-        member.inputs[j] = inputs[member.places[j]]
     entries = operation.entries[: count_of(operation.entries) if member.reads_entries else 0]
     if member.reads_entries and not len(entries):
         return
+    for j in range(len(member.places)):
+        member.inputs[j] = inputs[np.uint64(member.places[j])]  # unsigned, which saves numba a test
     operation.entries_expert = expert if member.reads_entries else operation.entries_expert
     resting = is_resting(stack.pool.rest, expert, operation.labels_then)
     query = Query(

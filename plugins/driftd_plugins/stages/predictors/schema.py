@@ -5,7 +5,7 @@ front of today's arrays.
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from fnmatch import translate
 from itertools import filterfalse
 from typing import Any
@@ -47,13 +47,16 @@ class Schema(msgspec.Struct, frozen=True):
     def grown(self, setup: Setup, fields: Sequence[tuple[str, bool]] = (), classes: Sequence[Any] = ()) -> "Schema":
         """With more fields or classes, and all the inputs that the model then has."""
         wider = Schema((*self.fields, *fields), (*self.classes, *classes))
-        made = [name for names in wider.made(setup) for name in names]
+        by_map = wider.made(setup)
+        made = [name for names in by_map for name in names]
         scaled = [SCALED + name for name, categorical in wider.fields if not categorical]
         raw = [(CATEGORY if categorical else RECORD) + name for name, categorical in wider.fields]
         usual, taken = made if setup.feature_maps else raw, {}
+        maps = zip(setup.feature_maps, by_map, strict=True)
+        short = {name: part.plugin.name + name[len(part.id) :] for part, names in maps for name in names}
         for id_, _, predictor in setup.predictors:
             is_full = len(before := self.taken.get(id_, ())) >= predictor.width
-            chosen = () if is_full else _chosen(predictor.inputs.split(), usual, [*made, *scaled], raw)
+            chosen = () if is_full else _chosen(predictor.inputs.split(), usual, [*made, *scaled], raw, short)
             taken[id_] = _extended(before, chosen)[: predictor.width]
         inputs = _extended(self.inputs, [*made, *(name for names in taken.values() for name in names)])
         return Schema(wider.fields, wider.classes, inputs, taken)
@@ -63,14 +66,17 @@ def _extended(old: Sequence[str], new: Sequence[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys([*old, *new]))
 
 
-def _chosen(patterns: Sequence[str], usual: Sequence[str], prepared: Sequence[str], raw: Sequence[str]) -> list[str]:
-    """The inputs that a predictor's patterns match; see `Predictor`."""
+def _chosen(
+    patterns: Sequence[str], usual: Sequence[str], prepared: Sequence[str], raw: Sequence[str], short: Mapping[str, str]
+) -> list[str]:
+    """The inputs that a predictor's patterns match; see `Predictor`. ``short`` has names without a map's options."""
+
+    def matcher(patterns: Sequence[str]) -> Callable[[str], object]:
+        match = re.compile("|".join(map(translate, patterns)) or "(?!)").match
+        return lambda name: match(name) or match(short.get(name, name))
+
     unwanted = [pattern[1:] for pattern in patterns if pattern.startswith("-")]
     wanted = [pattern for pattern in patterns if not pattern.startswith("-")]
     spelled_out = [pattern for pattern in wanted if pattern.startswith((RECORD, CATEGORY))]
-    matches = [*filter(_matcher(wanted), prepared)] if wanted else list(usual)
-    return list(filterfalse(_matcher(unwanted), [*matches, *filter(_matcher(spelled_out), raw)]))
-
-
-def _matcher(patterns: Sequence[str]) -> Callable[[str], object]:
-    return re.compile("|".join(map(translate, patterns)) or "(?!)").match
+    matches = [*filter(matcher(wanted), prepared)] if wanted else list(usual)
+    return list(filterfalse(matcher(unwanted), [*matches, *filter(matcher(spelled_out), raw)]))

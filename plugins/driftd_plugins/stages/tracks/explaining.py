@@ -3,8 +3,8 @@
 import math
 
 from driftd import Array, dot, kernel
+from driftd_plugins._softmax import softmax
 from driftd_plugins.stages.tracks.key import Key
-from driftd_plugins.stages.tracks.tracks import softmax
 from driftd_plugins.stages.tracks.values import TrackValues
 
 

@@ -2,7 +2,8 @@
 
 import math
 
-from driftd import Array, Example, Proxy, Span, assign, copy_cells, dot, kernel, rescale, standardise
+from driftd import Example, Proxy, Span, assign, copy_cells, dot, kernel, rescale, standardise
+from driftd_plugins._softmax import softmax
 from driftd_plugins.stages.tracks import guards, mixing
 from driftd_plugins.stages.tracks.key import END_FAMILY, FIRST_FAMILY, PROXY, RULE, Key
 
@@ -27,18 +28,6 @@ def project(key: Key, span: Span) -> None:
         elif key.classify:
             softmax(scores)
     mixing.mix_scores(key, key.ensemble, key.tracks.scores[mix])
-
-
-@kernel
-def softmax(scores: Array) -> None:
-    top, total = -math.inf, 0.0
-    for output in range(len(scores)):
-        top = max(top, scores[output])
-    for output in range(len(scores)):
-        scores[output] = math.exp(scores[output] - top) if scores[output] != top else 1.0
-        total += scores[output]
-    for output in range(len(scores)):
-        scores[output] /= total
 
 
 @kernel
