@@ -3,8 +3,6 @@
 A vector is one row of an array, or a slice of it without a step.
 """
 
-import numpy as np
-
 from driftd.contracts.plugin import Array
 
 LANES = 4
@@ -12,10 +10,11 @@ LANES = 4
 
 def dot(a: Array, b: Array) -> float:
     """``a @ b``, for kernels. It adds in the same order, and so rounds the same, compiled or not."""
-    products, odd, left_over = a * b.reshape(a.shape), len(a) % 2, len(a) % LANES
-    four = np.concatenate([np.zeros(LANES), products[left_over:]]).reshape(-1, LANES).cumsum(axis=0)[-1]
-    pair = (products[odd:left_over] if left_over > odd else 0.0) + four[:2] + four[2:]
-    return float((products[0] if odd else 0.0) + pair[0] + pair[1])
+    products, odd, left_over = (a * b.reshape(a.shape)).tolist(), len(a) % 2, len(a) % LANES
+    pair, four = products[odd:left_over] or [0.0, 0.0], [0.0] * LANES
+    for place, product in enumerate(products[left_over:]):
+        four[place % LANES] += product
+    return float((products[0] if odd else 0.0) + (pair[0] + four[0] + four[2]) + (pair[1] + four[1] + four[3]))
 
 
 def add_scaled(target: Array, source: Array, factor: float) -> None:

@@ -57,11 +57,12 @@ def failures(offer: Offer, spelling: str, files: Sequence[str]) -> list[str]:
         return found or _breaches(_field_rules.RULES, subject)
     for task in _tasks(offer, spelling):
         options = {**_hosting(offer, spelling), "task": task, "time": "t", "plugin": files, "interpret": True}
+        host = _model_rules.Host(options)
         # Nothing is compiled until it is known to index safely, since compiled code checks no bounds.
         found = (
-            _breaches({"bounds": _model_rules.indexes_within_bounds}, options)
-            or _breaches({"growth": _model_rules.grows}, options)
-            or _breaches(_model_rules.RULES, options)
+            _breaches({"bounds": _model_rules.indexes_within_bounds}, host)
+            or _breaches({"growth": _model_rules.grows}, host)
+            or _breaches(_model_rules.RULES, host)
         )
         if found:
             return [f"{failure} ({task})" for failure in found]

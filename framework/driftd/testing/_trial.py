@@ -2,6 +2,7 @@
 
 import re
 import weakref
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -87,15 +88,19 @@ class Trial:
         )
         return np.array([value if isinstance(value, float) else np.nan for row in rows for value in row])
 
-    def state(self) -> dict[str, Array]:
-        """A copy of the plugins' arrays, and of the metrics' totals."""
+    def arrays(self) -> Iterator[tuple[str, Array]]:
+        """The plugins' arrays, and the metrics' totals. Several may have one name."""
         trainer = self._partition.main
-        found: dict[str, list[Array]] = {}
         for plugin, arrays in trainer.engine.plugin_state(""):
-            for name, array in arrays.items():
-                found.setdefault(f"{plugin.name}.{name}", []).append(array.ravel())
+            yield from ((f"{plugin.name}.{name}", array) for name, array in arrays.items())
         for name, tally in trainer.tallies.items():
-            found[name] = [total.ravel() for total in tally.sums("all").values()] or [np.zeros(0)]
+            yield from ((name, total) for total in list(tally.sums("all").values()) or [np.zeros(0)])
+
+    def state(self) -> dict[str, Array]:
+        """A copy of those, by name."""
+        found: dict[str, list[Array]] = {}
+        for name, array in self.arrays():
+            found.setdefault(name, []).append(array.ravel())
         return {name: np.concatenate(arrays) for name, arrays in found.items()}
 
     def longest_axis(self) -> int:
