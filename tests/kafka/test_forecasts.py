@@ -13,7 +13,7 @@ MODEL = {"time": "t", "key": "k", "horizon": "1d,7d", "model": "light"}
 
 
 def flags(options):
-    return [part for name, value in options.items() for part in (f"--{name}", value)]
+    return [part for name, value in options.items() for part in (f"--{name.replace('_', '-')}", value)]
 
 
 def outputs(kafka, topic):
@@ -44,7 +44,11 @@ def test_forecasts_are_the_same_through_kills(kafka, start_worker):
         )
 
 
-@pytest.mark.parametrize("ids", [{}, pytest.param({"id": "id"}, marks=pytest.mark.slow)], ids=["by-time", "by-id"])
+@pytest.mark.parametrize(
+    "ids",
+    [{}, {"id": "id", "max_waiting": 100, "label_timeout": "100d"}, pytest.param({"id": "id"}, marks=pytest.mark.slow)],
+    ids=["by-time", "few-ids", "by-id"],
+)
 def test_a_history_that_overlaps_the_topic_is_not_learned_twice(kafka, tmp_path, ids):
     """The overlap is longer than ids are remembered."""
     topic, options = kafka.topic(), MODEL | ids

@@ -318,8 +318,8 @@ class Stage(Plugin, Frame):
         """The shape to go on with, from a first or a saved one. Each part that was kept has its former id."""
         return shape
 
-    def follow_history(self, margin: float) -> None:
-        """The key comes from a warm start. Its labels that are ``margin`` or more before its last are known."""
+    def follow_history(self, ids_since: float) -> None:
+        """The key comes from a warm start. Its labels are known, but those after ``ids_since`` go by their ids."""
 
     def describe(self) -> Mapping[str, Any]:
         """What a key has learned, for people."""

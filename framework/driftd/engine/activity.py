@@ -56,6 +56,6 @@ class Activity(Stage):
         elif not self.records or operation.born != self.born or self.has_expired(operation):
             operation.flags, operation.dropped = 0.0, 1.0
 
-    def follow_history(self, margin: float) -> None:
+    def follow_history(self, ids_since: float) -> None:
         if not self.setup.timed:  # the history counted records of its own
             self.seen = 0.0

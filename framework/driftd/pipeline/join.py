@@ -22,7 +22,7 @@ from driftd.pipeline.sampling import draw_of
 from driftd.records.batch import Batch
 from driftd.records.values import show
 
-MOST_HELD, _MOST_BY_ID = 1_000_000, 100_000
+MOST_HELD, MOST_BY_ID = 1_000_000, 100_000
 """The defaults of ``--max-waiting``: for held records and early labels, and for records that wait for their id."""
 
 _NOT_REACHED = math.inf
@@ -70,10 +70,12 @@ class Join:
         self._default = default
         self.ledger = Ledger()
         self.counts: Counter[str] = Counter()
+        self.history_end = -math.inf
+        """That of a warm start. Its ids keep their room until the topic has caught up with them."""
         self._settings, self._values = config.settings, values
         self._delay, self._timeout, self._notices = config.delay, config.timeout, config.notices
         self._held, self._waiting, self._early, self._learned = self.ledger.queues
-        self._most_by_id = self._settings.max_waiting or _MOST_BY_ID
+        self._most_by_id = self._settings.max_waiting or MOST_BY_ID
         self._most_held = self._settings.max_waiting or MOST_HELD
         self._no_label = [float("nan")] * len(self._settings.target)
         self._held_labels = HeldLabels(self._delay, self.ledger)
@@ -293,8 +295,11 @@ class Join:
         if earlier := self.ledger.find(Role.LEARNED, id_, key):
             self.ledger.remove(earlier)
         self.ledger.add(Entry(Role.LEARNED, id_, self._now, key, assumed))
-        if len(self._learned) > self._most_by_id:
-            self.ledger.remove(next(iter(self._learned.values())))
+        while len(self._learned) > self._most_by_id:
+            self.ledger.remove(oldest := next(iter(self._learned.values())))
+            if not self._now < oldest.stamp <= self.history_end:
+                break
+            self.ledger.add(oldest)
 
     def _has_timed_out(self, entry: Entry, now: float) -> bool:
         """The first records after a leap came before the clock had followed it, so their own time counts too."""

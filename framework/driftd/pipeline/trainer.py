@@ -92,8 +92,11 @@ class Waiting(Protocol):
 class ColdKeys(Protocol):
     """Where a trainer looks for keys that are not in memory."""
 
-    def load(self, keys: Iterable[str]) -> Iterable[tuple[str, SavedKey, bool]]:
-        """Those of the keys that it has, which are then in memory. Each says whether it comes from a history."""
+    def load(self, keys: Iterable[str]) -> Iterable[tuple[str, SavedKey, float | None]]:
+        """Those of the keys that it has, which are then in memory.
+
+        One that comes from a history has the time for `Stage.follow_history`, and any other has None.
+        """
 
 
 class Trainer:
@@ -202,12 +205,11 @@ class Trainer:
     def recall(self, keys: Collection[str]) -> None:
         """Bring into memory those of these keys that are only in the store."""
         if self._cold and (absent := set(keys).difference(self.engine.slots)):
-            for name, saved, is_history in self._cold.load(sorted(absent)):
+            for name, saved, ids_since in self._cold.load(sorted(absent)):
                 self.engine.import_key(name, saved)
-                for stage in self.engine.views(name) if is_history else ():
-                    # Ids tell exactly what the history has learned. They time out by the partition's clock,
-                    # which is not the key's, so times take over well before that.
-                    stage.follow_history(self.config.timeout / 2 if self.config.settings.id else 0.0)
+                if ids_since is not None:
+                    for stage in self.engine.views(name):
+                        stage.follow_history(ids_since)
 
     def leave_store(self) -> None:
         """From now on, the keys in memory are all that there are."""

@@ -80,8 +80,9 @@ class Checkpointed:
         for own_stored, trainer in self._trainers:
             with reading(store, number, f"{own_stored.prefix}shared"):
                 own_stored.restore_shared(trainer, is_new=head is None)
-        if history_head and not head and config.settings.id:
-            self._main.remember_history(self.partition.main, history_head.trainers[self._main.prefix].issued)
+        if history_head and config.settings.id:
+            issued, most = history_head.trainers[self._main.prefix].issued, history_head.settings.max_waiting
+            self._main.follow_history(self.partition.main, issued, history_head.clock.now, most, is_new=not head)
         if head and first:
             self._restore(store, head, tables, chain([first], entries), room)
         self._counts_at_restore = self._label_counts()

@@ -11,6 +11,7 @@ import msgspec
 
 from driftd.contracts.plugin import Array
 from driftd.engine.state.description import Description, SavedKey, SavedRecords
+from driftd.pipeline.join import MOST_BY_ID
 from driftd.pipeline.ledger import PAGE, Entry, Role
 from driftd.pipeline.trainer import Trainer
 from driftd.state import codec
@@ -52,6 +53,7 @@ class StoredTrainer:
         """When each cold key was last seen; kept only if keys expire."""
         self._forgotten: set[str] = set()
         self._restored: list[Entry] = []
+        self._ids_since = math.inf
 
     def entries(self, trainer: Trainer) -> int:
         """How many the store must have, once the last `changes` are committed."""
@@ -67,16 +69,28 @@ class StoredTrainer:
         if found:
             trainer.engine.import_shared(found)
 
-    def remember_history(self, trainer: Trainer, issued: int) -> None:
-        """Give a new partition the ids that its history learned last, whose ledger gave out so many numbers."""
+    def follow_history(self, trainer: Trainer, issued: int, end: float, most: int | None, is_new: bool) -> None:
+        """With ``--id``, a new partition gets the ids that its history learned last. Before those, times decide.
+
+        Ids time out, and give way to newer ones, so only the later half is relied on. The history's ledger gave
+        out ``issued`` numbers, its clock stood at ``end``, and its ``--max-waiting`` was ``most``.
+        """
         assert self._history
         pages = self._history.fetch([f"{self._page}{page}" for page in range(issued // PAGE + 1)])
         entries = (
             msgspec.convert(self._history.unpack(*page).fields()["entries"], list[Entry]) for page in pages.items()
         )
-        for entry in sorted(chain.from_iterable(entries), key=lambda entry: entry.number):
-            if entry.role == Role.LEARNED:
-                trainer.join.ledger.add(entry)
+        learned = sorted((e for e in chain.from_iterable(entries) if e.role == Role.LEARNED), key=lambda e: e.number)
+        half = min(limit or MOST_BY_ID for limit in (trainer.config.settings.max_waiting, most)) // 2
+        self._ids_since = end - trainer.config.timeout / 2
+        if trainer.config.settings.time:
+            trainer.label_join.history_end = end
+            if len(learned) > half:
+                # A stamp lags behind its record's time, so the two ways overlap.
+                self._ids_since = max(self._ids_since, learned[-1 - half // 2].stamp)
+                learned = learned[len(learned) - half :]
+        for entry in learned if is_new else ():
+            trainer.join.ledger.add(entry)
 
     def restore(self, trainer: Trainer, name: str, data: bytes, room: int) -> None:
         """Take in one entry. Keys past ``room`` stay in the store."""
@@ -104,7 +118,7 @@ class StoredTrainer:
             entry.kept_row = kept_row
         self._restored += entries
 
-    def load(self, keys: Iterable[str]) -> Iterator[tuple[str, SavedKey, bool]]:
+    def load(self, keys: Iterable[str]) -> Iterator[tuple[str, SavedKey, float | None]]:
         """See `ColdKeys`."""
         names = {self._key + key: key for key in keys if key not in self._forgotten}
         if self.cold:
@@ -113,14 +127,14 @@ class StoredTrainer:
                 self._saved[key] = 0
                 self._cold_since.pop(key, None)
                 self.cold -= 1
-                yield key, self._own.decode_key(name, data), False
+                yield key, self._own.decode_key(name, data), None
         if self._history:
             found = self._history.fetch(list(names))
             # An earlier release may have saved a key with loose accents.
             names |= {normalize("NFD", name): key for name, key in names.items() if name not in found}
             found |= self._history.fetch([name for name in names if not name.isascii() and name not in found])
             for name, data in found.items():
-                yield names[name], self._history.decode_key(name, data), True
+                yield names[name], self._history.decode_key(name, data), self._ids_since
 
     def changes(self, trainer: Trainer, clock: float) -> Changes:
         """What has changed since the last call, which must have been committed by now.

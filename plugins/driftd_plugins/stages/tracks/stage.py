@@ -151,9 +151,9 @@ class TrackStage(Key):
         scaler.center[0] = 1.0  # the intercept's feature
         scaler.scale[0] = scaler.inverse[0] = float(self.setup.raw)
 
-    def follow_history(self, margin: float) -> None:
+    def follow_history(self, ids_since: float) -> None:
         if self.setup.timed:
-            self.timeline.history_end = self.clock.time - margin
+            self.timeline.history_end = min(self.clock.time, ids_since)
 
     def describe(self) -> Mapping[str, Any]:
         pace, theta, weights = float(self.clock.pace) or 1.0, self.tracks.theta[:-1], self.ensemble.weights.copy()
