@@ -25,6 +25,8 @@ _LEAD_GROUPS = 20
 """Each covers half a doubling of the lead."""
 _DOUBT = 0.025
 """With each group, so much less of the net's correction is kept. Far ahead it has had few outcomes to learn from."""
+_REPETITION = 0.3
+"""Forecasts that wait together err together, so each group of leads counts for less in training."""
 _SERIALS = 1 << 23
 """A memo holds whole numbers exactly up to here."""
 
@@ -184,18 +186,20 @@ class Pretrained(Inputs):
 
     @kernel
     def train(self) -> None:
-        kept, targets = min(int(self.outcomes), self.memory), self.frames[:, 0]
+        kept, targets, weights = min(int(self.outcomes), self.memory), self.frames[:, 0], self.frames[:, 1]
         for row in range(_BATCH):
             back = self.random(min(kept, _RECENT_SPAN) if row < _RECENT else kept)
             slot = int(self.settled[(int(self.outcomes) - 1 - back) % self.memory])
             copy_row(self.x[row], self.samples[slot])
-            targets[row] = self.notes[slot, _TARGET]
+            targets[row], weights[row] = self.notes[slot, _TARGET], 1 / (1 + _REPETITION * self.notes[slot, _LEAD])
         self.forward(_BATCH, WEIGHTS)
         for row in range(_BATCH):
             slopes, target = self.outputs[row], targets[row]
             slopes[0] = MEAN_WEIGHT * min(max(np.float64(slopes[0]) - target, -MEAN_REACH), MEAN_REACH)
             for q in range(_QUANTILES):
                 slopes[1 + q] = (np.float64(slopes[1 + q]) > target) - LEVELS[q]
+            for o in range(OUTPUTS):
+                slopes[o] *= weights[row]
             slopes[0 if target == _AWAITED else 1 + _QUANTILES :] = 0.0  # a newer sample may have taken the slot
         self.backward()
 
