@@ -1,4 +1,4 @@
-"""Slips with groups, topics and brokers, on Apache Kafka."""
+"""SetupWarnings with groups, topics and brokers, on Apache Kafka."""
 
 import json
 import time

@@ -58,6 +58,22 @@ def test_an_edited_file_is_not_learned_again(run, tmp_path, records, options, ro
     assert run(write_lines(tmp_path / "in.jsonl", edited), **options).summary["learned"] == 300
 
 
+def test_an_overlap_is_found_where_the_key_and_the_time_are_nested(run):
+    def export(minutes):
+        return [{"m": {"k": k, "t": 1_700_000_000 + 60 * n}, "x": n % 7, "y": n / 2} for k in "ab" for n in minutes]
+
+    run(export(range(40)), key="m.k", time="m.t")
+    assert run(export(range(20, 60)), key="m.k", time="m.t").summary["learned"] == 120
+
+
+@STREAMS
+def test_an_overlap_is_found_after_the_exports_have_gained_a_field(run, records, options):
+    wider = [record | {"new": n % 3} for n, record in enumerate(records)]
+    run(records[:100], **options)
+    assert run(wider[50:200], **options).summary["learned"] == 200
+    assert run(wider[80:], **options).summary["learned"] == 300
+
+
 def test_a_label_that_a_later_export_fills_in_is_learned(run):
     run([*TIMED[:190], *(record | {"y": None} for record in TIMED[190:200])], time="t")
     assert run(TIMED[50:], time="t").summary["learned"] == 300

@@ -14,6 +14,7 @@ from driftd.kafka.changelog import Changelog
 from driftd.kafka.cluster import Cluster
 from driftd.kafka.follower import Follower
 from driftd.state import snapshot
+from driftd.state.store import never
 from driftd.testing import replay
 from support import driftd, linear_records, wait_for
 from support.servers import serving
@@ -28,8 +29,8 @@ def command(kafka, name, *options, status=0):
 
 def entries(cluster, group):
     with contextlib.closing(Follower(cluster, group)) as follower:
-        found = next(follower.checkpoints(bool))
-        return {number: dict(saved.store.scan(number, bool)) for number, saved in found.items()}
+        found = next(follower.checkpoints(never))
+        return {number: dict(saved.store.scan(number, never)) for number, saved in found.items()}
 
 
 @pytest.mark.slow

@@ -40,7 +40,9 @@ def test_a_promotion_and_the_way_back_keep_all_that_was_learned(ahead, tmp_path,
         assert list(run.summary["challengers"]) == ["former" if promote else "ahead"]
         start = end
     del options["challenger"]
-    assert replay(RECORDS, **options | {"model": "ttmp"}).summary["records"] == 3000
+    with pytest.raises(DriftdError, match=r"--challenger ahead\. Give that again"):
+        replay(RECORDS, **options | {"model": "ttmp"})
+    assert replay(RECORDS, **options | {"model": "ttmp", "migrate": True}).summary["records"] == 3000
 
 
 def test_a_promotion_on_kafka(kafka, ahead):

@@ -14,7 +14,7 @@ from driftd.kafka.changelog import Changelog
 from driftd.kafka.cluster import Cluster
 from driftd.kafka.range_reader import RangeReader
 from driftd.state.sqlite import SqliteStore
-from driftd.state.store import InterruptedRestoreError
+from driftd.state.store import InterruptedRestoreError, never
 from driftd.testing import replay
 from support import DRIFTD, linear_records
 
@@ -38,7 +38,7 @@ def commit(store, writes):
 
 
 def contents(store):
-    return [dict(store.scan(partition, bool)) for partition in (0, 1)]
+    return [dict(store.scan(partition, never)) for partition in (0, 1)]
 
 
 def test_writes_last_and_partitions_are_apart(open_store):

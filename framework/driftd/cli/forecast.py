@@ -105,7 +105,9 @@ def _stored(saved: "Settings", own: "Settings", plans: str | None, totals: tuple
     from driftd.state.head import settings_to_read
 
     asked = {name: getattr(own, name) for name in ("horizon", "quantiles") if _is_typed(name) and saved.horizon}
-    config = _configured(replace(settings_to_read(saved, own.plugin), **asked), totals, evaluate=False)
+    config = _configured(
+        replace(settings_to_read(saved, own.plugin), allow_pickle=own.allow_pickle, **asked), totals, evaluate=False
+    )
     if asked and not config.model.forecaster:
         raise UsageError(f"this state has no forecaster, and only what it was made with; leave out --{min(asked)}")
     _read_plans(config, plans)

@@ -72,6 +72,8 @@ class Metric(Evaluator):
     """True if ``--weight`` multiplies its terms. ``sums["count"]`` is then the sum of the weights."""
     judges_forecasts: ClassVar[bool] = False
     """True if it also judges each horizon."""
+    by_class: ClassVar[tuple[str, ...]] = ()
+    """The terms that have a place for each class. Each partition has its own order, so their sums are lined up."""
 
     def terms(self, scored: Scored) -> Mapping[str, Array | Bins]:
         """Name the terms to be summed: each a number, or a vector, for every row. NaN adds nothing.

@@ -1,1 +1,1 @@
-"""`driftd serve`: predictions over HTTP. It needs the extra ``serve``."""
+"""HTTP: the predictions of `driftd serve`, and a worker's metrics, probes and page."""

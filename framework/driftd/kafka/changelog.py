@@ -20,7 +20,7 @@ from driftd.kafka.sender import Sender
 from driftd.kafka.transactions import Transactions
 from driftd.state.codec import CorruptError
 from driftd.state.head import AFRESH
-from driftd.state.store import Changes, InterruptedRestoreError, Writes, entries_of
+from driftd.state.store import Changes, InterruptedRestoreError, Writes, entries_of, never
 
 _CHUNK = 900_000
 _BURST = 256 << 10
@@ -124,7 +124,7 @@ class Changelog:
         found = self._scratch[partition].get(known) if partition in self._scratch else {}
         return found | {n: self.join(n, cached.get(n) or self._fetch(partition, n)) for n in known if n not in found}
 
-    def _fetch(self, partition: int, name: str, cancelled: Callable[[], bool] = bool) -> list[bytes]:
+    def _fetch(self, partition: int, name: str, cancelled: Callable[[], bool] = never) -> list[bytes]:
         offsets = self._offsets[partition][name]
         messages = self._reader(reads_ahead=False).read(partition, offsets[0], offsets[-1] + 1, cancelled)
         return [self.parse(message)[2] or b"" for message in messages if message.offset() in offsets]
@@ -149,7 +149,7 @@ class Changelog:
             raise CorruptError(f"{self.name} holds only part of the entry {name!r}; {AFRESH}")
         return b"".join(memoryview(chunk)[4:] for chunk in chunks)
 
-    def commit(self, writes: Writes, beside_loop: Callable[[], bool] = bool) -> None:
+    def commit(self, writes: Writes, beside_loop: Callable[[], bool] = never) -> None:
         arrived: dict[tuple[int, str], list[int]] = {}
         unflushed, started = 0, time.monotonic()
         try:

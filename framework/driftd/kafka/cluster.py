@@ -14,6 +14,7 @@ from driftd.errors import DriftdError, UsageError
 from driftd.kafka.clients import Clients
 from driftd.kafka.properties import REPLICATION, split_properties
 from driftd.kafka.retry import ATTEMPT_SECONDS, failing_as, reason, retrying, timed_out
+from driftd.state.store import never
 from driftd.streams.topics import Topic
 
 log = logging.getLogger("driftd")
@@ -169,7 +170,7 @@ class Cluster:
         # Metadata of all topics, since naming one that is missing could create it.
         return retrying(action, attempt, refresh=lambda: self._admin.list_topics(timeout=ATTEMPT_SECONDS))
 
-    def offset(self, topic: str, partition: int, which: str | int, cancelled: Callable[[], bool] = bool) -> int:
+    def offset(self, topic: str, partition: int, which: str | int, cancelled: Callable[[], bool] = never) -> int:
         """The "earliest", the "latest" with open transactions included, or the first from a time in ms on."""
 
         def ask(client: Consumer) -> int:

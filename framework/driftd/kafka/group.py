@@ -17,6 +17,7 @@ from driftd.kafka.cluster import Cluster
 from driftd.kafka.job import Job
 from driftd.settings import Settings
 from driftd.state.compatibility import fixed_options, model_options
+from driftd.state.store import never
 from driftd.streams.topics import Topic
 
 log = logging.getLogger("driftd")
@@ -50,7 +51,7 @@ class Group:
         self._cluster.members(self._job.group)  # it names a missing permission, where asking for offsets would time out
         # A folder's own checkpoint says exactly how the options differ, and no other worker shares it.
         for number in () if self._job.state_dir else range(topic.partitions):
-            metadata = self._cluster.committed(self._job.group, topic.name, number, bool).metadata or ""
+            metadata = self._cluster.committed(self._job.group, topic.name, number, never).metadata or ""
             mark, _, options = metadata.partition(": ")
             if mark.startswith(f"{CHANGELOG_MARK} for ") and not mark.endswith(self._purpose):
                 raise self._taken(f"was made with other model options: {options}")
@@ -66,7 +67,7 @@ class Group:
 
     def check_new(self, topic: str, number: int, store: str) -> None:
         """Call it for a partition that has no checkpoint. Raises if the group has already sent its outputs."""
-        place = self._cluster.committed(self._job.group, topic, number, bool)
+        place = self._cluster.committed(self._job.group, topic, number, never)
         if place.offset > 0 and (self._job.output_topic or self._job.alerts_topic or self._job.dead_letter_topic):
             raise DriftdError(
                 f"group {self._job.group} has read partition {number} of topic {topic} up to offset {place.offset}, "

@@ -20,6 +20,7 @@ from driftd.errors import DriftdError
 from driftd.kafka.cluster import Cluster
 from driftd.kafka.merge import Merge
 from driftd.kafka.retry import reason
+from driftd.state.store import never
 from driftd.streams.topics import Topic
 
 log = logging.getLogger("driftd")
@@ -231,7 +232,7 @@ class Intake:
             place = f"topic {self.topics[side].name}, partition {number}, offset {cursor.next}"
             log.info("waiting for the transaction that is open at %s to end", place)
 
-    def within_range(self, topic: str, number: int, offset: int, cancelled: Callable[[], bool] = bool) -> int:
+    def within_range(self, topic: str, number: int, offset: int, cancelled: Callable[[], bool] = never) -> int:
         """Where to go on from ``offset``, which the broker may no longer have."""
         low, high = (self._cluster.offset(topic, number, which, cancelled) for which in ("earliest", "latest"))
         if offset > high:

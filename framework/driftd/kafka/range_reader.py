@@ -8,7 +8,7 @@ from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
 from driftd.kafka.cluster import Cluster
 from driftd.kafka.retry import ATTEMPT_SECONDS, failing_as, retrying, timed_out, waiting_to
-from driftd.state.store import InterruptedRestoreError
+from driftd.state.store import InterruptedRestoreError, never
 
 _BATCH = 1000
 
@@ -22,7 +22,7 @@ class RangeReader:
         self._consumer = cluster.clients.consumer(group, isolation_level="read_committed", fetch_wait_max_ms=5, **small)
         self._topic = topic
 
-    def read(self, partition: int, start: int, end: int, cancelled: Callable[[], bool] = bool) -> Iterator[Message]:
+    def read(self, partition: int, start: int, end: int, cancelled: Callable[[], bool] = never) -> Iterator[Message]:
         """The messages before ``end``. The last offsets may be markers that never arrive.
 
         A transaction that is open before ``end`` is waited for, as long as the broker answers.

@@ -10,7 +10,7 @@ from typing import TypeVar
 from confluent_kafka import KafkaError, KafkaException
 
 from driftd.errors import DriftdError
-from driftd.state.store import InterruptedRestoreError
+from driftd.state.store import InterruptedRestoreError, never
 
 log = logging.getLogger("driftd")
 
@@ -65,8 +65,8 @@ def retrying(
     action: str,
     attempt: Callable[[], _T],
     *,
-    refresh: Callable[[], object] = bool,
-    cancelled: Callable[[], bool] = bool,
+    refresh: Callable[[], object] = never,
+    cancelled: Callable[[], bool] = never,
     worth_retrying: Callable[[KafkaError], bool] = may_pass,
 ) -> _T:
     """Repeat ``attempt`` while a broker restarts or a leader is chosen. Raises its last `KafkaException`.

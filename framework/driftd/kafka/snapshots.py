@@ -23,7 +23,7 @@ from driftd.state import snapshot
 from driftd.state.head import read_head
 from driftd.state.positions import MERGED, by_partition, furthest, input_topic
 from driftd.state.saved import Saved, without_history
-from driftd.state.store import Changes
+from driftd.state.store import Changes, never
 from driftd.streams.topics import ROLES, Topic, is_created_again, save_offset
 
 log = logging.getLogger("driftd")
@@ -65,7 +65,7 @@ def restore_group(
         for number in numbers[1:]:  # this ends what killed workers left open
             transactions.claim(number)
         with transactions.sending(0):  # a worker that starts from now on takes this id, and so aborts the restore
-            names = {number: [name for name, _ in changelog.scan(number, bool)] for number in numbers}
+            names = {number: [name for name, _ in changelog.scan(number, never)] for number in numbers}
         if not is_same_topic:
             positions = {
                 number: {MERGED: [{} for _ in numbers]} if MERGED in p else {} for number, p in positions.items()
@@ -124,7 +124,7 @@ def _own_positions(changelog: Changelog, topic: Topic, wanted: _Positions) -> _P
         for source, at in by_partition(positions, number).items():
             topics = [topic, *([msgspec.convert(at["labels"]["topic"], Topic)] if "labels" in at else [])]
             for role, read in zip(ROLES, topics, strict=False):
-                if offset := changelog.topic.committed_offset(read.name, source, bool):
+                if offset := changelog.topic.committed_offset(read.name, source, never):
                     save_offset(at, role, read, offset)
                     has_offset = True
         if has_offset:

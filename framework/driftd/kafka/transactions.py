@@ -18,6 +18,7 @@ from driftd.errors import DriftdError
 from driftd.kafka.cluster import Cluster
 from driftd.kafka.retry import ATTEMPT_SECONDS, failing_as, reason, retrying, timed_out
 from driftd.kafka.sender import LARGEST_MESSAGE, Sender
+from driftd.state.store import never
 
 _GRACE_SECONDS = 1
 """A call that is so far past its timeout is taken to hang."""
@@ -43,7 +44,7 @@ class Transactions:
         self.given_up = threading.Event()
         """Any thread may set it, and a `commit` then raises rather than wait for the coordinator."""
 
-    def claim(self, partition: int, cancelled: Callable[[], bool] = bool) -> Sender:
+    def claim(self, partition: int, cancelled: Callable[[], bool] = never) -> Sender:
         """Take a partition's id from any other producer, and end the transaction that is open under it."""
         sender = Sender(
             self._cluster,
@@ -126,8 +127,8 @@ def _call(
     action: str,
     sender: Sender,
     call: Callable[[float], object],
-    cancelled: Callable[[], bool] = bool,
-    given_up: Callable[[], bool] = bool,
+    cancelled: Callable[[], bool] = never,
+    given_up: Callable[[], bool] = never,
 ) -> None:
     retrying(
         action,
@@ -138,7 +139,7 @@ def _call(
     )
 
 
-def _within_timeout(call: Callable[[float], object], given_up: Callable[[], bool] = bool) -> None:
+def _within_timeout(call: Callable[[float], object], given_up: Callable[[], bool] = never) -> None:
     """Enforce a call's timeout: librdkafka can ignore it for ever when a coordinator restarts (its #5456)."""
     outcome: Future[object] = Future()
 

@@ -12,7 +12,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 from driftd.contracts.plugin import Array
 from driftd.pipeline.describe import Description, weights_by_family
-from driftd.pipeline.tally import HORIZONS
+from driftd.pipeline.partition import Partition
+from driftd.pipeline.tally import SPANS
 from driftd.runtime.worker import Worker
 
 _MOST_BINS = 128
@@ -40,16 +41,7 @@ def of_partitions(worker: Worker, lag: Callable[[int], int]) -> Iterable[Metric]
     held = sorted(worker.owned.items())
     counts = [(number, state.partition.counts) for number, state in held]
     has_default = worker.config.settings.label_default is not None
-    outcomes = (
-        ((number, outcome), value)
-        for number, c in counts
-        for outcome, value in (
-            ("predicted", c["predicted"]),
-            ("label", c["accepted"] - c["predicted"]),
-            ("rejected", c["rejected"]),
-            ("skipped", c["skipped"]),
-        )
-    )
+    outcomes = (((n, outcome), count) for n, s in held for outcome, count in _outcomes(s.partition).items())
     yield counter("records", "Records read, by what became of them.", "partition outcome", outcomes)
     fates = ("learned", "expired", "unmatched", "duplicate", *(("defaulted", "late") if has_default else ()))
     labels = (((n, fate), c[fate]) for n, c in counts for fate in fates)
@@ -98,12 +90,21 @@ def of_partitions(worker: Worker, lag: Callable[[int], int]) -> Iterable[Metric]
     yield gauge("keys", "Keys in memory, and in the store alone.", "partition place", places)
 
 
+def _outcomes(partition: Partition) -> dict[str, int]:
+    counts = partition.counts
+    found = {"predicted": counts["predicted"], "label": counts["accepted"] - counts["predicted"]}
+    found |= {how: partition.lost(how) for how in ("rejected", "skipped")}
+    if partition.windows:
+        found["gathered"] = counts["events"] - counts["events rejected"] - counts["events skipped"]
+    return found
+
+
 def of_evaluators(worker: Worker) -> Iterable[Metric]:
     terms = (
         ((number, tally.metric.name, term, horizon), value)
         for number, state in sorted(worker.owned.items())
         for tally in state.partition.main.tallies.values()
-        for horizon in HORIZONS
+        for horizon in SPANS
         for term, value in tally.numbers(horizon).items()
     )
     yield gauge(
@@ -123,7 +124,7 @@ def of_evaluators(worker: Worker) -> Iterable[Metric]:
         for number, state in sorted(worker.owned.items())
         if (forecasts := state.partition.forecasts)
         for h, lead in enumerate(worker.config.settings.horizons)
-        for horizon in HORIZONS
+        for horizon in SPANS
         for term, value in ChainMap(*(tally.numbers(horizon) for tally in forecasts.tallies(h).values())).items()
     )
     yield gauge(

@@ -18,7 +18,7 @@ _COUNT, _ERROR, _COMPARED, _NAIVE, _SQUARED, _FIRST, _SUM, _SQUARES = range(8)
 
 
 class Keys:
-    """With several targets, it follows the first."""
+    """Each key's error sums and recent points, for the report. With several targets, it follows the first."""
 
     def __init__(self) -> None:
         self.numbers: dict[str, int] = {}

@@ -6,7 +6,7 @@ import numpy as np
 
 from driftd.contracts.plugin import Array
 from driftd.records.schema import Schema, class_identity
-from driftd.records.values import as_text
+from driftd.records.values import as_text, show
 from driftd.settings import Settings
 
 
@@ -31,6 +31,9 @@ def positives(settings: Settings, schema: Schema, counts: Counter[str], codes: A
         counts["second class"] = int(codes[start, 0]) + 1
     pair = sorted((counts["first class"] - 1, counts["second class"] - 1), key=lambda c: as_text(schema.classes[c]))
     named = [is_positive(settings, schema.classes[code]) for code in pair]
+    if settings.positive is not None and not any(named):
+        found_classes = " and ".join(show(schema.classes[code]) for code in pair)
+        schema.notices.say(f"--positive {settings.positive} is neither of {found_classes}; the rarer stands in for it")
     first, second = map(float, named) if any(named) else (2.0, 3.0)
     found[start:] = np.select([codes[start:] == pair[0], codes[start:] == pair[1]], [first, second], -1.0)
     return found

@@ -20,7 +20,7 @@ from driftd.notices import Notices
 from driftd.pipeline.classes import is_positive
 from driftd.pipeline.forecast_errors import ForecastErrors
 from driftd.pipeline.known import Known
-from driftd.pipeline.skipping import Stretches
+from driftd.pipeline.skipping import SkippedPeriods
 from driftd.pipeline.wiring import make_plugin, wire_model
 from driftd.registry import Registry
 from driftd.settings import Settings
@@ -43,7 +43,7 @@ class Config:
         extras = (settings.key_expiry, settings.horizon, settings.weight, settings.label_default is not None)
         self.is_plain = not any((*self.delay, *extras))
         """Whether a record that brings its label needs nothing but the engine."""
-        self.unlearned = Stretches(settings)
+        self.unlearned = SkippedPeriods(settings)
         self.notices = Notices()
         self.challengers: dict[str, Config] = {}
         self.model = wire_model(settings, self.registry)

@@ -57,7 +57,7 @@ class Step(NamedTuple):
     """What the seasonal naive rule forecast for the label."""
 
 
-class Plan(NamedTuple):
+class HorizonSchedule(NamedTuple):
     """A schedule whose every operation has a row of its own."""
 
     schedule: Schedule
@@ -123,7 +123,7 @@ class ForecastJoin:
             self.ledger.enter(entry)
             self._file(entry)
 
-    def plan(self, events: list[Event]) -> Plan:
+    def plan(self, events: list[Event]) -> HorizonSchedule:
         """Turn events into operations. The engine must run them before the next call."""
         while self._spent:
             self._values.give_back(self._spent.pop())
@@ -142,7 +142,7 @@ class ForecastJoin:
         operations = Operations(kinds, keys, range(len(steps)), kept_rows, [1] * len(steps), known, None, weights)
         compared = np.array([label or self._no_label for label in naive])
         schedule = Schedule(operations, [kind == LEARN for kind in kinds], None, compared)
-        return Plan(schedule, list(rows), np.array(times))
+        return HorizonSchedule(schedule, list(rows), np.array(times))
 
     def local_time(self, made: Entry) -> float:
         """The time that a forecast is for, on the key's clock."""

@@ -28,7 +28,7 @@ class Forecast(msgspec.Struct, gc=False):
     quantiles: Any = msgspec.UNSET
 
 
-class Made(NamedTuple):
+class ForecastBatch(NamedTuple):
     """The forecasts from some records."""
 
     due: Due

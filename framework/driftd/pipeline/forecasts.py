@@ -8,7 +8,7 @@ import numpy as np
 from driftd.contracts.evaluation import Scored
 from driftd.contracts.plugin import Array
 from driftd.pipeline.config import Config
-from driftd.pipeline.forecast_output import LOWER, MEAN, NAIVE, QUANTILES, UPPER, Made
+from driftd.pipeline.forecast_output import LOWER, MEAN, NAIVE, QUANTILES, UPPER, ForecastBatch
 from driftd.pipeline.horizon_copies import HorizonCopy, events_of
 from driftd.pipeline.horizons import Due
 from driftd.pipeline.tally import Tallies, figures
@@ -21,7 +21,10 @@ _FEWEST_COMPARED = 100
 
 
 class Forecasts:
-    """Where the model has a forecaster, the only copies are stored ones, which answer until it is as good."""
+    """Makes and scores a partition's forecasts: with the forecaster, or with a copy of the model for each horizon.
+
+    Where the model has a forecaster, the only copies are stored ones, which answer until it is as good.
+    """
 
     def __init__(self, config: Config, main: Trainer, copies: Sequence[HorizonCopy]) -> None:
         self._config, self._settings, self._main = config, config.settings, main
@@ -68,7 +71,7 @@ class Forecasts:
         place = self._main.schema.places.get(field, -1)
         return batch.values[:, place].tolist() if 0 <= place < batch.values.shape[1] else [np.nan] * len(batch.times)
 
-    def process(self, batch: Batch, results: Results, stamps: Array) -> Made:
+    def process(self, batch: Batch, results: Results, stamps: Array) -> ForecastBatch:
         """Score the forecasts whose labels have come, and return those of the records that were predicted."""
         made = self._made(batch, results)
         if self.has_forecaster:
@@ -79,21 +82,21 @@ class Forecasts:
             made.answers[made.given, h] = copy.process(batch, stamps, events)
         return made
 
-    def peek(self, batch: Batch, results: Results, stamps: Array) -> Made:
+    def peek(self, batch: Batch, results: Results, stamps: Array) -> ForecastBatch:
         """The same for records that have only been looked at."""
         made = self._made(batch, results)
         for h, copy in self.copies.items():
             made.answers[:, h] = copy.peek(batch, stamps, made.due.times[:, h])
         return made
 
-    def _made(self, batch: Batch, results: Results) -> Made:
+    def _made(self, batch: Batch, results: Results) -> ForecastBatch:
         settings, values, count = self._settings, results.values, len(results.rows)
         given = np.ones(count, bool) if batch.plans is None else ~batch.plans[results.rows]
         if self.has_forecaster:
-            return Made(Due(values["due"], values["due_offset"]), values["forecasts"], given)
+            return ForecastBatch(Due(values["due"], values["due_offset"]), values["forecasts"], given)
         offsets = np.zeros(count) if batch.offsets is None else batch.offsets[results.rows]
         shape = count, len(settings.horizons), len(settings.target), QUANTILES + len(settings.levels)
-        return Made(Due.of(settings, values["moment"], offsets), np.full(shape, np.nan), given)
+        return ForecastBatch(Due.of(settings, values["moment"], offsets), np.full(shape, np.nan), given)
 
     def _score(self, values: Mapping[str, Array]) -> None:
         outcomes, settings = values["outcomes"], self._settings
@@ -122,7 +125,7 @@ class Forecasts:
                 copy.trainer.counts["retired"] = 1
                 del self.copies[h]
 
-    def latest(self, keys: Sequence[str]) -> tuple[list[str], Made, float]:
+    def latest(self, keys: Sequence[str]) -> tuple[list[str], ForecastBatch, float]:
         """The forecasts from the latest record of each key that has had one, with all that is known now.
 
         Also the correlation of one record's errors at two horizons; NaN where there is no forecaster.
@@ -146,7 +149,7 @@ class Forecasts:
             for row, key in enumerate(keys):
                 if key in latest:
                     due.times[row, h], due.offsets[row, h], answers[row, h] = latest[key]
-        return keys, Made(due, answers, np.ones(len(keys), bool)), correlation
+        return keys, ForecastBatch(due, answers, np.ones(len(keys), bool)), correlation
 
     def _blank(self, keys: Sequence[str], times: Array) -> Batch:
         values, labels = (

@@ -44,7 +44,7 @@ class SavedIncidents(msgspec.Struct):
 
 
 class Incidents:
-    """It counts "flags" and "incidents"."""
+    """Groups a partition's anomaly flags into incidents, which it opens, closes and counts."""
 
     def __init__(self, config: Config, partition: int, counts: Counter[str], saved: SavedIncidents) -> None:
         self._config, self._settings, self._partition, self._counts = config, config.settings, partition, counts

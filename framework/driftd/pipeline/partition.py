@@ -1,9 +1,9 @@
 """Everything that one partition, or one file, has learned."""
 
-import re
 import sys
 from collections.abc import Collection, Mapping, Sequence
 
+import msgspec
 import numpy as np
 
 from driftd.contracts.formats import Record
@@ -17,7 +17,7 @@ from driftd.pipeline.forecasts import REVIEW_EVERY, Forecasts
 from driftd.pipeline.horizon_copies import HorizonCopy
 from driftd.pipeline.incidents import Incidents, SavedIncidents
 from driftd.pipeline.join import Memos, Terms
-from driftd.pipeline.slips import Slips
+from driftd.pipeline.setup_warnings import SetupWarnings
 from driftd.pipeline.tally import Tally
 from driftd.pipeline.trainer import ColdKeys, Results, Trainer
 from driftd.pipeline.validation import Validation
@@ -54,8 +54,10 @@ class Partition:
         reserved = [metric.reads() or "" for metric in self._reading_metrics.values()]
         has_entries = any(part.plugin.reads_entries for part in config.model.predictors)
         reserved += [LABEL, PARTIAL] if settings.every else []
+        # Sentinels are gone from the events, and a window's count of 0 is none.
+        reading = msgspec.structs.replace(settings, missing=()) if settings.every else settings
         self.schema = Schema(
-            settings, reserved, saved or SavedSchema(), config.notices, config.model.categories, has_entries
+            reading, reserved, saved or SavedSchema(), config.notices, config.model.categories, has_entries
         )
         self.reader = Reader(settings, self.schema)
         stores: Mapping[str, ColdKeys | None] = cold or dict.fromkeys(trainer_names(config))
@@ -76,11 +78,8 @@ class Partition:
             self.trainers |= zip(others, self.validation.copies, strict=True)
         self.windows = Windows(config, self.counts, SavedWindows(), {}) if settings.every else None
         self.incidents = Incidents(config, number, self.counts, SavedIncidents()) if settings.anomalies else None
-        self.slips = Slips(self.schema)
+        self.setup_warnings = SetupWarnings(self.schema)
         self._zone = settings.zone
-        lengths = (*settings.period, *settings.horizon, settings.label_delay)
-        self._length_in_minutes = next((length for length in lengths if re.fullmatch(r"\d+m", str(length))), None)
-        self._long_gaps = 0
         self.feature_drift = FeatureDrift(config, self.schema, None if number == FILE else number)
         self.clock = Clock()
         """Without ``--time``, it counts the records."""
@@ -89,14 +88,12 @@ class Partition:
         """Predict a batch, learn the labels that are due, and return what the main model and the horizons did."""
         count, first = len(batch.values), self.counts["accepted"]
         read, room = self._read, self.room
-        if self._length_in_minutes:
-            self._check_minutes(batch.times)
-        if field := self.config.settings.time:
+        if (field := self.config.settings.time) and batch.offsets is None:
             batch.offsets = calendars.offsets(batch.times, batch.cells(field), self._zone)
         if self.schema.has_entries and (entries := sparse.hashed(batch, self.schema)) is not None:
             batch.entries, width = entries, 1 << (entries.shape[1] - 1).bit_length()
             self.schema.saved.most_entries = max(self.schema.most_entries, width)
-        self.slips.observe(batch)
+        self.setup_warnings.observe(batch)
         if self.forecasts:
             self.forecasts.prepare(batch)
         terms = Terms.of(batch, self._read_clock(batch), self._memos(batch))
@@ -140,22 +137,15 @@ class Partition:
     def _read(self) -> int:
         return self.counts["accepted"] + self.counts["rejected"] + self.counts["skipped"]
 
+    def lost(self, how: str) -> int:
+        """How many records, or events of its windows, were "rejected" or "skipped"."""
+        return self.counts[how] + self.counts[f"events {how}"]
+
     def tallies(self, prefixes: Mapping[str, str]) -> dict[str, Tally]:
         """All of them, by the names under which they are saved. ``prefixes`` are those of the trainers."""
         owners = {prefixes[name]: trainer.tallies for name, trainer in self.trainers.items()}
         owners |= self.forecasts.own_tallies if self.forecasts else {}
         return {prefix + name: tally for prefix, tallies in owners.items() for name, tally in tallies.items()}
-
-    def _check_minutes(self, times: Array) -> None:
-        """Warn once if an option such as ``3m`` probably meant months, since the records are days apart."""
-        gaps = np.diff(times, prepend=self.clock.recent[-1:])
-        self._long_gaps += int(np.count_nonzero(gaps >= 86400))
-        if np.any((gaps > 0) & (gaps < 80000)):
-            self._length_in_minutes = None
-        elif self._long_gaps >= 3:
-            length = self._length_in_minutes
-            self.config.notices.say(f"{length} is minutes, but the records are days apart; for months, give {length}o")
-            self._length_in_minutes = None
 
     def _read_clock(self, batch: Batch) -> Readings:
         """Advance the clock. A plan has no say, nor has a late label, which may carry the time of its record."""

@@ -11,7 +11,7 @@ from driftd.records.times import read_time
 from driftd.settings import Settings
 
 
-class Stretches:
+class SkippedPeriods:
     """Stretches of time, each with its start and without its end. The object is false if there are none."""
 
     def __init__(self, settings: Settings) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 from driftd.pipeline import forecasts, validation
 from driftd.pipeline.config import Config
 from driftd.pipeline.partition import Partition
-from driftd.pipeline.tally import HORIZONS, figures
+from driftd.pipeline.tally import SPANS, figures
 
 
 def summarise(config: Config, partitions: Sequence[Partition]) -> dict[str, Any]:
@@ -24,7 +24,7 @@ def summarise(config: Config, partitions: Sequence[Partition]) -> dict[str, Any]
         **{name: total(name) for name in ("expired", "unmatched", "duplicate", "over_limit", "skipped")},
         "alarms": {monitor.name: total(f"alarm {monitor.name}") for monitor in config.monitors if monitor.alarms},
         "feature_drift": [drift for partition in partitions for drift in partition.feature_drift.latest],
-        "metrics": {horizon: figures((p.main.tallies for p in partitions), horizon) for horizon in HORIZONS},
+        "metrics": {horizon: figures((p.main.tallies for p in partitions), horizon) for horizon in SPANS},
     }
     if config.settings.anomalies:
         saved = [partition.incidents.saved for partition in partitions if partition.incidents]
@@ -32,7 +32,7 @@ def summarise(config: Config, partitions: Sequence[Partition]) -> dict[str, Any]
         summary["incidents"] = [alert for own in saved for alert in own.latest]
     if config.settings.every:
         summary |= {"windows": total("accepted"), "records": total("events"), "late": total("late")}
-        summary |= {name: total(name) + total(f"events {name}") for name in ("rejected", "skipped")}
+        summary |= {name: sum(partition.lost(name) for partition in partitions) for name in ("rejected", "skipped")}
     if config.settings.label_default is not None:
         summary |= {name: total(name) for name in ("defaulted", "late")}
     if faults := sum((Counter(partition.main.engine.faults) for partition in partitions), Counter[str]()):

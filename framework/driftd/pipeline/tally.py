@@ -1,7 +1,7 @@
 """Sums of a metric's terms over all labels, a sliding window and a fading factor."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -9,9 +9,11 @@ from driftd.contracts.evaluation import Bins, Metric, Scored
 from driftd.contracts.plugin import Array
 from driftd.errors import DriftdError, first_line
 from driftd.jit import routine
+from driftd.records.schema import class_identity
+from driftd.records.values import as_text
 
-HORIZONS = ("all", "window", "fading")
-"""The labels that a sum can cover. The name is that of the Prometheus label, and is unrelated to ``--horizon``."""
+SPANS = ("all", "window", "fading")
+"""The labels that a sum can cover. Prometheus has them under the label ``horizon``."""
 _TOTAL, _FADED, _RING = 0, 1, 2
 """The rows of a term's table. The ring takes all the rows from `_RING` on."""
 _FADED_AT = 2
@@ -152,7 +154,16 @@ class Tally:
 class Tallies(Mapping[str, Tally]):
     """A trainer's tallies, by metric. Summing one label costs as much as hundreds, so labels are summed in bulk."""
 
-    def __init__(self, metrics: Mapping[str, Metric], window: int, fading: float, blame: Callable[[type], str]) -> None:
+    def __init__(
+        self,
+        metrics: Mapping[str, Metric],
+        window: int,
+        fading: float,
+        blame: Callable[[type], str],
+        classes: Sequence[object] = (),
+    ) -> None:
+        self.classes = classes
+        """The partition's own list, which grows."""
         self._tallies = {name: Tally(metric, window, fading) for name, metric in metrics.items()}
         self._blame = blame
         self._waiting: list[Scored] = []
@@ -194,13 +205,17 @@ class Tallies(Mapping[str, Tally]):
         return len(self._tallies)
 
 
-def figures(tallies: Iterable[Mapping[str, Tally]], horizon: str) -> dict[str, float | None]:
+def figures(tallies: Iterable[Tallies], horizon: str) -> dict[str, float | None]:
     """Every metric's figures over several partitions. An undefined figure is None."""
     merged: dict[str, tuple[Metric, Sums]] = {}
+    places: dict[str, int] = {}
     for partition in tallies:
+        order = [places.setdefault(class_identity(as_text(label)), len(places)) for label in partition.classes]
         for name, tally in partition.items():
             sums = merged.setdefault(name, (tally.metric, {}))[1]
             for term, value in tally.sums(horizon).items():
+                if term in tally.metric.by_class:
+                    value = np.asarray(np.bincount(order[: len(value)], value), np.float64)
                 sums[term] = _added(sums[term], value) if term in sums else value
     found: dict[str, float | None] = {}
     for metric, sums in merged.values():

@@ -19,7 +19,7 @@ from driftd.engine.state.description import SavedKey
 from driftd.engine.state.values import Columns
 from driftd.pipeline.classes import positives
 from driftd.pipeline.config import Config
-from driftd.pipeline.forecast_output import Made
+from driftd.pipeline.forecast_output import ForecastBatch
 from driftd.pipeline.join import Join, Schedule, Terms
 from driftd.pipeline.ledger import Entry, Ledger
 from driftd.pipeline.tally import Tallies
@@ -51,7 +51,7 @@ class Results(NamedTuple):
     alarms: list[Alarm]
     schedule: Schedule
     outputs: Outputs
-    forecasts: Made | None = None
+    forecasts: ForecastBatch | None = None
     alerts: Sequence[tuple[int, dict[str, Any]]] = ()
     """Each with the row of the batch that set it off."""
     scored_operations: slice | NDArray[np.intp] = slice(0)
@@ -116,7 +116,7 @@ class Trainer:
         self.engine = Engine(model, schema)
         self.label_join = Join(config, self.engine.values, schema.default_label())
         self.use(self.label_join)
-        self.tallies = Tallies(metrics, window, config.settings.eval_fading, config.registry.blame)
+        self.tallies = Tallies(metrics, window, config.settings.eval_fading, config.registry.blame, schema.classes)
         self.changed: set[str] = set()
         """The keys touched since the last checkpoint."""
 

@@ -1,6 +1,5 @@
 """The copies of a partition's models that a validator trains and tests."""
 
-import contextlib
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -18,6 +17,7 @@ from driftd.pipeline.config import Config
 from driftd.pipeline.join import Schedule, Terms
 from driftd.pipeline.tally import figures
 from driftd.pipeline.trainer import ColdKeys, Trainer
+from driftd.records import sparse
 from driftd.records.batch import Batch
 from driftd.records.reader import Reader
 from driftd.records.schema import Schema
@@ -67,19 +67,23 @@ class Validation:
 
     def _test(self, copy: Trainer) -> None:
         """Score the test file on a copy as it stands, teaching it nothing."""
-        rows = []
+        read = []
         for record in self._tests:
-            with contextlib.suppress(BadRecordError):
-                rows.append(self._reader.row(record, admit=False))
-        copy.recall([row.key for row in rows])
-        rows = [row for row in rows if row.key in copy.engine.slots and not math.isnan(sum(row.label))]
+            try:
+                read.append((self._reader.row(flat := self._reader.flat(record), admit=False), flat))
+            except BadRecordError as error:
+                self._schema.notices.say(f"records of the test file are left out: {error}", identity="test file")
+        copy.recall([row.key for row, _ in read])
+        read = [(row, flat) for row, flat in read if row.key in copy.engine.slots and not math.isnan(sum(row.label))]
         for tally in copy.tallies.values():
             tally.restore({})
-        if count := len(rows):
-            labels, zeros = np.array([row.label for row in rows], np.float64), np.zeros(count, np.int64)
-            batch = Batch(np.array([row.values for row in rows], np.float64), labels, np.full(count, math.inf))
+        if count := len(read):
+            rows, flats = zip(*read, strict=True)
+            batch, zeros = self._reader.batch_of(rows, flats), np.zeros(count, np.int64)
+            batch.times[:] = math.inf
+            batch.entries = sparse.hashed(batch, self._schema) if self._schema.most_entries else None
             keys, kinds = [row.key for row in rows], zeros + (PREDICT | LEARN | PEEK)
-            operations = Operations(kinds, keys, np.arange(count), 0, zeros, labels, None, [1.0] * count)
+            operations = Operations(kinds, keys, np.arange(count), 0, zeros, batch.labels, None, [1.0] * count)
             copy.run(batch, np.zeros(count), Schedule(operations, scored=np.ones(count, bool), memos=None))
 
 

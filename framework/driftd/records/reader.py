@@ -58,7 +58,7 @@ class Reader:
         self._last_unmatched = ""
 
     def read(self, records: Records, label_only: Sequence[bool] = (), first: int = 0, most: int = _MOST_CELLS) -> Batch:
-        """Read from position ``first`` on: to the end or, where records are very wide, as far as `Batch.count` says."""
+        """Read from position ``first`` on: to the end, or else as far as `Batch.count` says."""
         end = min(len(records), first + most, first + max(_MOST_CELLS // (len(self._schema.columns) + 1), 1))
         whole = records if end - first == len(records) else records[first:end]
         quick = None if any(label_only) else self._columns.read(whole, first)
@@ -158,9 +158,9 @@ class Reader:
 
         if new_class is not None and admit:
             label[0] = schema.add_class(self._values.text(new_class) or "", new_class)
+        for holder in schema.turning_sparse(record) if admit and deferred else ():
+            schema.make_sparse(holder)
         for name, value in deferred:
-            if admit and name not in schema.places:
-                schema.note_names(record, name)
             if name in schema.places or not schema.is_sparse(name):
                 self._deferred_feature(numbers, name, value, admit)
         if admit:
@@ -275,7 +275,7 @@ class Reader:
         return key and self._schema.spelling(None, key)
 
     def time_of(self, record: Record | BadRecordError) -> float:
-        """NaN if a record has no time that can be read. Nothing changes."""
+        """NaN if a record has no time that can be read. The first that can decides whether times count years."""
         try:
             cell = None if isinstance(record, BadRecordError) else self.flat(record).get(self._settings.time or "")
             if self._values.text(cell) is None:
@@ -285,7 +285,7 @@ class Reader:
             return math.nan
 
     def _by_row(self, records: Records, flags: Sequence[bool], start: int, first: int) -> Batch:
-        """Read one record at a time. It stops before a record that would make the batch from ``first`` too large."""
+        """Read one record at a time. It stops before one that the batch from ``first`` cannot take."""
         rows, flats, accepted, rejected, skipped = [], [], [], [], 0
         for i, record in enumerate(records):
             try:
@@ -293,6 +293,8 @@ class Reader:
                     raise record.with_traceback(None)
                 flat = self.flat(record)
                 if (start + i - first) * max(len(flat), len(self._schema.columns)) > _MOST_CELLS:
+                    break
+                if start + i > first and self._schema.turning_sparse(flat):  # the earlier records have no entries
                     break
                 rows.append(self.row(flat, label_only=bool(flags) and flags[i]))
             except DeletedError:

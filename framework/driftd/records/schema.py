@@ -3,6 +3,7 @@
 It only ever grows, so a column or code keeps its meaning. A field that changes its kind gets a second column.
 """
 
+import contextlib
 import logging
 import re
 from collections.abc import Iterable
@@ -17,7 +18,7 @@ from driftd.errors import DriftdError, UsageError
 from driftd.notices import Notices
 from driftd.records.categories import Categories
 from driftd.records.kinds import FRACTION, Column, Votes, are_measurements, is_meant_as_number
-from driftd.records.times import looks_like_date, looks_like_year
+from driftd.records.times import looks_like_date, looks_like_year, read_time
 from driftd.records.values import MAX_FIELDS, Values, as_text, composed, is_under, show
 from driftd.settings import Settings
 
@@ -101,8 +102,10 @@ class Schema:
         return self.saved.most_entries
 
     def time_pattern(self, cell: object) -> str | None:
-        if self.saved.in_years is None:
-            self.saved.in_years = not (self.saved.has_time or self.settings.time_pattern) and looks_like_year(cell)
+        if self.saved.in_years is None and not self.settings.time_pattern:
+            with contextlib.suppress(ValueError):
+                read_time(cell, None, None)  # a cell that is no time decides nothing
+                self.saved.in_years = not self.saved.has_time and looks_like_year(cell)
         return self.settings.time_pattern or ("years" if self.saved.in_years else None)
 
     def _take_saved(self, place: int, column: Column) -> None:
@@ -137,19 +140,24 @@ class Schema:
     def is_sparse(self, name: str) -> bool:
         return bool(self.saved.sparse) and str(name).rpartition(".")[0] in self.saved.sparse and self.is_feature(name)
 
-    def note_names(self, record: Record, name: str) -> None:
+    def turning_sparse(self, record: Record) -> list[str]:
         """An object is sparse once it has had many names, of which a record with one more has only a few."""
-        holder = str(name).rpartition(".")[0]
-        if self.has_entries and holder and holder not in self.saved.sparse and len(self.columns) >= _MANY_NAMES:
+        if not self.has_entries or len(self.columns) < _MANY_NAMES:
+            return []
+        holders = {str(name).rpartition(".")[0] for name in record.keys() - self.places.keys()} - self.saved.sparse
+        found = []
+        for holder in sorted(filter(None, holders)):
             known = [column.name for column in self.columns if column.name.rpartition(".")[0] == holder]
             if len(known) >= _MANY_NAMES and 4 * sum(map(record.__contains__, known)) < len(known):
-                self.saved.sparse.add(holder)
-                self.notices.say(
-                    f"the names in {show(holder)} are taken as ids, each with its own effect", logging.INFO
-                )
+                found.append(holder)
+        return found
+
+    def make_sparse(self, holder: str) -> None:
+        self.saved.sparse.add(holder)
+        self.notices.say(f"the names in {show(holder)} are taken as ids, each with its own effect", logging.INFO)
 
     def may_matter(self, name: str) -> bool:
-        """False for a field of a record, not yet flattened, that the options leave out with all that it holds."""
+        """False for a field that the options leave out, with all that it holds."""
         settings, name = self.settings, str(name)
         named = [*filter(None, self._roles), *settings.joined_parts, settings.baseline or ""]
         if any(is_under(field.casefold(), [name.casefold()]) for field in named):

@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike, NDArray
 from driftd.contracts.plugin import Array
 from driftd.errors import BadRecordError, UsageError
 from driftd.pipeline.partition import Partition
+from driftd.records import calendars
 from driftd.records.batch import Batch
 from driftd.records.schema import Schema
 from driftd.records.times import read_time
-from driftd.records.values import LARGEST, as_text, composed
+from driftd.records.values import LARGEST, as_text, composed, is_under, show
 from driftd.runtime.loading import Partitions
 from driftd.settings import Settings
 
@@ -29,6 +30,7 @@ class Matrices(NamedTuple):
     labels: NDArray[Any]
     times: Array | None
     keys: Sequence[Any] | None
+    offsets: Array | None
 
     @staticmethod
     def checked(
@@ -42,8 +44,9 @@ class Matrices(NamedTuple):
         settings, schema = partition.config.settings, partition.schema
         if names is None and hasattr(x, "columns"):
             names = list(map(str, getattr(x, "column_names", x.columns)))
+        cells: list[object] = []
         if times is not None and np.asarray(times).dtype.kind in "MOU":
-            times = _seconds(np.asarray(times), settings)
+            times, cells = _seconds(np.asarray(times), settings), np.asarray(times, object).tolist()
         keys = keys if keys is None or isinstance(keys, list) else np.asarray(keys)  # type: ignore[assignment]
         matrix = _numbers(schema, x, "x")
         if matrix.ndim != 2 or (names is not None and len(names) != matrix.shape[1]):
@@ -65,12 +68,16 @@ class Matrices(NamedTuple):
         names = [f"x{j}" for j in range(matrix.shape[1])] if names is None else list(names)
         if settings.weight and (settings.weight not in names or (matrix[:, names.index(settings.weight)] < 0).any()):
             raise BadRecordError(f"x needs a column called {settings.weight!r}, with no negative weight")
-        return Matrices(matrix, names, labels.reshape(count, len(settings.target)), clock, keys)
+        if keys is not None and not (isinstance(keys, np.ndarray) and keys.dtype.kind in "iu"):
+            for key in (key for key in dict.fromkeys(keys) if schema.values.text(key) is None):
+                raise BadRecordError(f"keys has a missing value: {show(key)}")
+        offsets = None if clock is None else calendars.offsets(clock, cells, settings.zone)
+        return Matrices(matrix, names, labels.reshape(count, len(settings.target)), clock, keys, offsets)
 
     def part(self, rows: NDArray[np.intp]) -> "Matrices":
-        times = None if self.times is None else self.times[rows]
+        times, offsets = (None if column is None else column[rows] for column in (self.times, self.offsets))
         keys = None if self.keys is None else np.asarray(self.keys, object)[rows].tolist()
-        return Matrices(self.values[rows], self.names, self.labels[rows], times, keys)
+        return Matrices(self.values[rows], self.names, self.labels[rows], times, keys, offsets)
 
 
 def predict_learn(partitions: Partitions, given: Matrices) -> NDArray[Any]:
@@ -89,8 +96,16 @@ def _feed(partition: Partition, given: Matrices) -> NDArray[Any]:
     labels = _class_codes(schema, given.labels) if settings.classify else given.labels
     weights = given.values[:, names.index(settings.weight)] if settings.weight else None
     used = [j for j, name in enumerate(names) if schema.is_feature(name)]
-    places = [schema.feature(names[j], None)[0] for j in used]
     matrix = given.values if len(used) == len(names) else given.values[:, used]
+    places = []
+    for column, name in enumerate(names[j] for j in used):
+        if is_under(name, settings.categorical):
+            places.append(schema.places[name] if name in schema.places else schema.admit(name, ""))
+            matrix = matrix.copy() if matrix is given.values else matrix
+            matrix[:, column] = [_category_code(schema, places[-1], cell) for cell in matrix[:, column].tolist()]
+        else:
+            places.append(schema.feature(name, None)[0])
+    schema.saved.has_label |= not np.isnan(labels).all()
     predictions = np.empty(labels.shape)
     for rows, texts, runs in _batches(partition, len(matrix), given.keys):
         values = taken = _taken(matrix, rows)
@@ -100,6 +115,7 @@ def _feed(partition: Partition, given: Matrices) -> NDArray[Any]:
         times = np.full(len(values), np.nan) if given.times is None else _taken(given.times, rows)
         batch = Batch(values, _taken(labels, rows), times, texts, runs=runs)
         batch.weights = None if weights is None else _taken(weights, rows)
+        batch.offsets = None if given.offsets is None else _taken(given.offsets, rows)
         predictions[rows] = partition.process(batch).values["prediction"]
     if settings.classify:
         codes = np.nan_to_num(predictions[:, 0], nan=-1).astype(int)
@@ -121,6 +137,11 @@ def _batches(
     order = np.argsort(codes, kind="stable")
     ordered = np.arange(len(texts), dtype=codes.dtype).repeat(np.bincount(codes, minlength=len(texts)))
     return ((order[rows], *_runs(texts, ordered[rows])) for rows in slices)
+
+
+def _category_code(schema: Schema, place: int, cell: float) -> float:
+    text = schema.values.text(cell)
+    return math.nan if text is None else schema.categories.encode(schema.columns[place], text)
 
 
 def _class_codes(schema: Schema, labels: NDArray[Any]) -> Array:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from driftd.contracts.formats import Record, Records
-from driftd.errors import BadRecordError, DriftdError
+from driftd.errors import DriftdError
 from driftd.pipeline import comparison
 from driftd.pipeline.config import Config
 from driftd.pipeline.drift_alerts import drift_alerts
@@ -23,22 +23,17 @@ from driftd.pipeline.summary import summarise
 from driftd.pipeline.trainer import Results
 from driftd.records.batch import Batch
 from driftd.records.reader import MismatchError, Reader
+from driftd.runtime.rejections import Rejections, TombstoneError
 from driftd.state.checkpoint import Checkpointed
 from driftd.state.contested import Contested
 from driftd.state.positions import SILENCE
-from driftd.state.store import Store, Writes
+from driftd.state.store import Store, Writes, never
 
 log = logging.getLogger("driftd")
 
-_BLOCK = 1000
-"""The share of rejected records is checked over so many."""
-_MOST_OF_A_BLOCK, _MOST_OF_A_RUN = 0.95, 0.5
-"""The defaults of ``--max-rejected``. A burst of bad records may pass, but a run that lost most of them has failed."""
+_PATIENCE = 1000
+"""So many records may come without a label before the user hears of it. With ``--id`` it is a hundred times as many."""
 _FEW_LABELS = 20
-
-
-class TombstoneError(BadRecordError):
-    """A message without a value. It is no sign of a fault, so it does not count towards ``--max-rejected``."""
 
 
 class Input(NamedTuple):
@@ -75,13 +70,10 @@ class Worker:
         self.config, self.store, self._seed, self._tests = config, store, seed, tests
         self.owned: dict[int, Checkpointed] = {}
         self._registry, self._settings = config.registry, config.settings
-        self._rejections, self._alarms = _Throttle("rejected records"), _Throttle("alarms")
-        self._in_block: Counter[str] = Counter()
-        self._in_run: Counter[str] = Counter()
-        """Records and rejections, tombstones aside: since their share was last checked, and since the start."""
-        self._last_rejection = ""
+        self._rejections = Rejections(self._settings.max_rejected)
+        self._rejection_log, self._alarms = _Throttle("rejected records"), _Throttle("alarms")
 
-    def restore(self, number: int, among: int = 1, cancelled: Callable[[], bool] = bool) -> Checkpointed:
+    def restore(self, number: int, among: int = 1, cancelled: Callable[[], bool] = never) -> Checkpointed:
         """Read one of ``among`` partitions. It may run on another thread; add the result to `owned`."""
         room = max(self._settings.max_keys // among, 1)
         return (Contested if self.config.challengers else Checkpointed)(
@@ -109,9 +101,9 @@ class Worker:
         first = 0
         while first < len(given.records):
             events = self._read(windows.reader, given, first)
-            first += (count := events.count)
+            first += events.count
             yield from self._as_input(number, windows.gather(events))
-            self._note_rejections(given, events, count)
+            self._note_rejections(given, events, first)
             for index, why in sorted(events.rejected):
                 rejected(index, why)
 
@@ -138,7 +130,7 @@ class Worker:
             raise MismatchError(f"{given.where(error.position)}: {error}") from None
 
     def batches(self, number: int, given: Input) -> Iterator[tuple[Batch, Results]]:
-        """Process all of an input. It takes several batches only if its records are very wide."""
+        """Process all of an input. It may take several batches, as when its records are very wide."""
         first = 0
         while first < len(given.records):
             batch, results = self.process(number, given, first)
@@ -151,7 +143,7 @@ class Worker:
         public = None if number == FILE else number  # the number that hooks are told
         batch = self._read(partition.reader, given, first, partition.room)
         if not given.are_windows:
-            self._note_rejections(given, batch, batch.count)
+            self._note_rejections(given, batch, first + batch.count)
         if self.config.unlearned:
             self._skip_labels(given, batch)
         read = partition.counts["accepted"]
@@ -180,7 +172,7 @@ class Worker:
             alerts=sorted([*results.alerts, *drift_alerts(partition, batch, results, read)], key=itemgetter(0))
         )
         self.announce_alerts(number, [alert for _, alert in results.alerts])
-        if self._in_run["records"] >= (100 * _BLOCK if self._settings.id else _BLOCK):
+        if self._rejections.records >= (100 * _PATIENCE if self._settings.id else _PATIENCE):
             self.check_labels()
         return batch, results
 
@@ -213,20 +205,16 @@ class Worker:
             self.config.notices.say("records have come that --skip-labels covers: they are predicted, but not learned")
             batch.unlearned = rows
 
-    def _note_rejections(self, given: Input, batch: Batch, count: int) -> None:
-        tombstones = 0
-        for index, reason in batch.rejected:
-            if isinstance(given.records[index], TombstoneError):
-                tombstones += 1
-            else:
-                self._last_rejection = f"{given.where(index)}: {reason}"
-            self._rejections.log(f"rejected {given.where(index)}: {reason}")
+    def _note_rejections(self, given: Input, batch: Batch, end: int) -> None:
+        counted = batch.first
+        for index, reason in sorted(batch.rejected):
+            self._rejection_log.log(f"rejected {given.where(index)}: {reason}")
             self._registry.announce("on_rejected", where=given.where(index), reason=reason)
-        for counts in self._in_block, self._in_run:
-            counts.update(records=count - tombstones, rejected=len(batch.rejected) - tombstones)
-        if self._in_block["records"] >= _BLOCK:
-            self._check_rejections(self._in_block, _MOST_OF_A_BLOCK)
-            self._in_block.clear()
+            self._rejections.accept(index - counted)
+            counted = index + 1
+            if not isinstance(given.records[index], TombstoneError):
+                self._rejections.reject(f"{given.where(index)}: {reason}")
+        self._rejections.accept(end - counted)
 
     @property
     def has_stray_labels(self) -> bool:
@@ -244,9 +232,9 @@ class Worker:
         """At the end of the input, however short, stop if most of its records or of its labels were lost."""
         self.check_labels()
         for held in self.owned.values():
-            held.partition.slips.check()
+            held.partition.setup_warnings.check()
         if not keeps_rejected:
-            self._check_rejections(self._in_run, _MOST_OF_A_RUN)
+            self._rejections.check_run()
         labels = sum((held.labels_since_restore() for held in self.owned.values()), Counter[str]())
         if self._settings.label_default is not None and labels["defaulted"]:
             if (lost := labels["late"] + labels["unmatched"]) > max(labels["matched"], _FEW_LABELS):
@@ -256,14 +244,6 @@ class Worker:
                 )
         elif labels["unmatched"] and not labels["predicted"]:
             self.config.notices.say("every record was taken for a late label, since it has only an --id and a label")
-
-    def _check_rejections(self, counts: Counter[str], default: float) -> None:
-        bad, seen = counts["rejected"], counts["records"]
-        if bad > (self._settings.max_rejected or default) * seen:
-            raise DriftdError(
-                f"{bad} of {seen} records were rejected (--max-rejected 1 goes on regardless); "
-                f"the last was {self._last_rejection}"
-            )
 
     @property
     def crowded(self) -> bool:

@@ -1,1 +1,1 @@
-"""Checkpoints: their bytes, the stores that keep them, and the worker that takes them."""
+"""Checkpoints: their bytes, their migrations, and the stores that keep them."""

@@ -18,8 +18,8 @@ from driftd.records.values import composed
 from driftd.state import codec
 from driftd.state.compatibility import check_head, is_false_start
 from driftd.state.entries import Entries
-from driftd.state.head import AFRESH, HEAD, Head, Progress, head_entry, prefixes_for, read_head, reading
-from driftd.state.store import Changes, Readable, Store
+from driftd.state.head import AFRESH, HEAD, Head, TrainerCounts, head_entry, prefixes_for, read_head, reading
+from driftd.state.store import Changes, Readable, Store, never
 from driftd.state.stored_trainer import MAIN_KEYS, StoredTrainer, prefix_of
 
 
@@ -44,7 +44,7 @@ class Checkpointed:
         room: int,
         seed: Store | None = None,
         tests: Sequence[Record] = (),
-        cancelled: Callable[[], bool] = bool,
+        cancelled: Callable[[], bool] = never,
     ) -> None:
         """Restore a partition with at most ``room`` keys in memory, or start it if it is new."""
         entries = store.scan(number, cancelled)
@@ -120,18 +120,21 @@ class Checkpointed:
         partition.feature_drift.restore(head.feature_drift, tables)
         for stored, trainer in self._trainers:
             stored.finish_restoring(trainer)
-            progress = head.trainers.get(stored.prefix, Progress({}, 0, 0))
+            progress = head.trainers.get(stored.prefix, TrainerCounts({}, 0, 0))
             if stored.entries(trainer) != progress.entries:
                 problem = f"has {stored.entries(trainer)} of the {progress.entries} entries of its checkpoint"
                 raise codec.CorruptError(f"{store.name} {problem}; restore a backup or, {AFRESH}")
             progress.give_to(trainer)
         prefixes = {name: stored.prefix for name, (stored, _) in zip(partition.trainers, self._trainers, strict=True)}
+        if head.settings.positive != partition.config.settings.positive:
+            partition.config.notices.say("--positive has changed, so the figures start afresh")
+            return
         for name, tally in partition.tallies(prefixes).items():
             tally.restore(tables.get(name, {}))
 
     def key_names(self, store: Store, number: int) -> list[str]:
         """Those in memory, and the cold ones."""
-        stored = (name.removeprefix(MAIN_KEYS) for name, _ in store.scan(number, bool) if name.startswith(MAIN_KEYS))
+        stored = (name.removeprefix(MAIN_KEYS) for name, _ in store.scan(number, never) if name.startswith(MAIN_KEYS))
         return list(dict.fromkeys([*self.partition.main.engine.names, *stored]))
 
     @property

@@ -68,6 +68,9 @@ def _losses(head: Head, now: Settings) -> Iterator[str]:
     kept = same_horizons(saved, now)
     if dropped := [horizon.name for horizon in saved.horizons if horizon.name not in kept]:
         yield f"has learned to forecast with --horizon {','.join(dropped)}"
+    names = [[spelling.partition("=")[0] for spelling in settings.challenger] for settings in (saved, now)]
+    if dropped := [name for name in names[0] if name not in names[1]]:
+        yield f"has a second model, from --challenger {dropped[0]}"
     if saved.id and not now.id and head.schema.has_label:
         yield f"joins labels to records with --id {saved.id}"
     if saved.label_default is not None and now.label_default is None:

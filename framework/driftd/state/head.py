@@ -29,7 +29,7 @@ HEAD = "head"
 AFRESH = "to start afresh, use another --group or an empty --state-dir"
 
 
-class Progress(msgspec.Struct):
+class TrainerCounts(msgspec.Struct):
     """One trainer's counters, the last number that its ledger gave out, and how many entries it has."""
 
     counts: dict[str, int]
@@ -38,8 +38,8 @@ class Progress(msgspec.Struct):
     samples: dict[str, Sample] = {}
 
     @staticmethod
-    def of(trainer: Trainer, entries: int) -> "Progress":
-        return Progress(dict(trainer.counts), trainer.join.ledger.issued, entries, trainer.join.ledger.samples)
+    def of(trainer: Trainer, entries: int) -> "TrainerCounts":
+        return TrainerCounts(dict(trainer.counts), trainer.join.ledger.issued, entries, trainer.join.ledger.samples)
 
     def give_to(self, trainer: Trainer) -> None:
         trainer.counts.update(self.counts)
@@ -58,7 +58,7 @@ class Head(msgspec.Struct):
     positions: dict[str, Any]
     schema: SavedSchema
     clock: Clock
-    trainers: dict[str, Progress]
+    trainers: dict[str, TrainerCounts]
     """By the prefix of their entries."""
     feature_drift: SavedDrift = msgspec.field(default_factory=SavedDrift)
     written: float | None = None
@@ -86,7 +86,7 @@ def head_entry(
         positions,
         partition.schema.saved,
         partition.clock,
-        {s.prefix: Progress.of(t, s.entries(t)) for s, t in trainers},
+        {s.prefix: TrainerCounts.of(t, s.entries(t)) for s, t in trainers},
         feature_drift,
         time.time(),
         prefixes,
@@ -103,7 +103,10 @@ def read_head(store: Readable, number: int) -> tuple[Head, codec.Sections] | Non
         return None
     with reading(store, number, HEAD):
         fields, tables = Entries(lambda names: {}, {}).unpack(HEAD, data).split()
-    return msgspec.convert(fields, Head), tables
+        try:
+            return msgspec.convert(fields, Head), tables
+        except msgspec.ValidationError as error:
+            raise DriftdError(f"it seems to have been written by a later release ({error})") from None
 
 
 def prefixes_for(head: Head | None, config: Config) -> dict[str, str]:

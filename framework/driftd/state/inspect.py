@@ -17,14 +17,14 @@ from driftd.state.compatibility import check_head
 from driftd.state.entries import Entries
 from driftd.state.head import read_head, reading, settings_to_read
 from driftd.state.positions import MERGED
-from driftd.state.store import Store
+from driftd.state.store import Store, never
 from driftd.state.stored_trainer import MAIN_KEYS, StoredTrainer, prefix_for
 
 
 def inspect(store: Store, keys: Sequence[str], most: int, plugins: Sequence[str]) -> Iterator[dict[str, Any]]:
     """Each partition with the keys asked for or, if none are, its first few."""
     for number in store.partitions():
-        names = sorted(name for name, _ in store.scan(number, bool) if name.startswith(MAIN_KEYS))
+        names = sorted(name for name, _ in store.scan(number, never) if name.startswith(MAIN_KEYS))
         if not (saved := read_head(store, number)):
             continue
         head = saved[0]

@@ -18,7 +18,7 @@ from driftd.state import codec
 from driftd.state.compatibility import check_head
 from driftd.state.entries import Entries
 from driftd.state.head import Head, head_entry, place_in, prefixes_for, read_head
-from driftd.state.store import Changes, Readable
+from driftd.state.store import Changes, Readable, never
 from driftd.state.stored_trainer import MAIN_KEYS, StoredTrainer, prefix_for, prefix_of
 
 OWN_OPTIONS = ("plugin", "allow_pickle", "interpret")
@@ -131,7 +131,7 @@ def whole_checkpoint(partition: Partition, positions: dict[str, Any]) -> Changes
 
 
 def _verified(store: Readable, number: int) -> Iterator[str]:
-    for name, data in store.scan(number, bool):
+    for name, data in store.scan(number, never):
         try:
             codec.unpack(name, data)
         except codec.CorruptError as error:

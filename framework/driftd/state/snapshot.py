@@ -14,7 +14,7 @@ from driftd.state.head import HEAD, read_head
 from driftd.state.positions import furthest, partition_count
 from driftd.state.saved import Saved, checkpoints_in
 from driftd.state.sqlite import SqliteStore, write_file
-from driftd.state.store import Changes
+from driftd.state.store import Changes, never
 
 
 @contextlib.contextmanager
@@ -56,7 +56,7 @@ def restore_folder(snapshot: Mapping[int, Saved], folder: Path, *, rewind: bool)
                     "give --rewind to replace them too"
                 )
         own = {number: furthest(positions, snapshot[number].head.positions) for number, positions in own.items()}
-        names = {number: [name for name, _ in store.scan(number, bool)] for number in numbers}
+        names = {number: [name for name, _ in store.scan(number, never)] for number in numbers}
         store.commit({n: replacing(names.get(n, ()), snapshot.get(n), own.get(n)) for n in {*numbers, *snapshot}})
     return bool(own)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from driftd.errors import DriftdError
 from driftd.private import create_private, make_private
-from driftd.state.store import InterruptedRestoreError, Writes, entries_of
+from driftd.state.store import InterruptedRestoreError, Writes, entries_of, never
 
 _TABLE = "CREATE TABLE entries (partition INTEGER, name BLOB, value BLOB, PRIMARY KEY (partition, name))"
 _WRITE = "INSERT INTO entries VALUES (?, ?, ?) ON CONFLICT (partition, name) DO UPDATE SET value = excluded.value"
@@ -123,7 +123,7 @@ class SqliteStore:
         with self._guard("read"):
             return {name: row[0] for name in names for row in self._database.execute(query, (partition, name.encode()))}
 
-    def commit(self, writes: Writes, beside_loop: Callable[[], bool] = bool) -> None:
+    def commit(self, writes: Writes, beside_loop: Callable[[], bool] = never) -> None:
         # Out of order, the index's pages leave SQLite's cache and are written again and again.
         in_order = {partition: sorted(changes, key=itemgetter(0)) for partition, changes in writes.items()}
         with self._guard("write a checkpoint to"), self._database as database:

@@ -10,6 +10,11 @@ Changes = Iterable[tuple[str, Change]]
 Writes = Mapping[int, Changes]
 
 
+def never() -> bool:
+    """For a wait that nothing cancels."""
+    return False
+
+
 def entries_of(writes: Writes) -> Iterator[tuple[int, str, bytes | None]]:
     for partition, changes in writes.items():
         for name, change in changes:
@@ -39,7 +44,7 @@ class Readable(Protocol):
 class Store(Readable, Protocol):
     """Entries that can also be written."""
 
-    def commit(self, writes: Writes, beside_loop: Callable[[], bool] = bool) -> None:
+    def commit(self, writes: Writes, beside_loop: Callable[[], bool] = never) -> None:
         """Make all of the writes or none. Blocks until they are durable.
 
         While ``beside_loop``, records are being predicted meanwhile, and matter more than speed.

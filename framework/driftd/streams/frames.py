@@ -20,7 +20,7 @@ def records_of(frame: Any) -> list[Record]:
     if index is not None and (any(getattr(index, "names", ())) or "datetime" in str(getattr(index, "dtype", ""))):
         frame = frame.reset_index()
     table = nw.from_native(frame, eager_only=True)
-    columns = {str(name): _cells(table[name]) for name in table.columns}
+    columns = {str(name): _cells(table.get_column(name)) for name in table.columns}
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 

@@ -18,7 +18,7 @@ from driftd.runtime.worker import Worker
 from driftd.settings import Settings
 from driftd.streams import replay as replaying
 from driftd.streams.files import Chunk, open_file
-from driftd.streams.sources import Readable, RecordSource
+from driftd.streams.sources import RecordInput, RecordSource
 
 
 @dataclass
@@ -83,7 +83,7 @@ def run(
                 worker, stack.enter_context(open_file(os.fspath(source))), labels_topic, {}, durable, sort
             )
         else:
-            given = Readable("the input", lambda: _chunks(iter(source)), isinstance(source, Sequence))
+            given = RecordInput("the input", lambda: _chunks(iter(source)), isinstance(source, Sequence))
             records = RecordSource(worker, given, durable, sort)
         with contextlib.closing(replaying.Predictions(path)) as sink:
             replaying.replay(worker, records, sink, durable=durable, batch_size=batch_size, history=history)

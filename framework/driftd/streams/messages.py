@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from driftd.contracts.formats import Format, Messages, Record, Records, Table
 from driftd.errors import BadRecordError, DriftdError, UsageError, first_line
 from driftd.registry import Registry
-from driftd.runtime.worker import Input, TombstoneError
+from driftd.runtime.rejections import TombstoneError
+from driftd.runtime.worker import Input
 from driftd.settings import MESSAGE_KEY, MESSAGE_TIME, Settings
 from driftd.streams.topics import ROLES, Topic, save_offset
 

@@ -13,7 +13,7 @@ from driftd.streams.files import Chunk
 
 log = logging.getLogger("driftd")
 
-Clock = Callable[[Record | BadRecordError], float]
+TimeOf = Callable[[Record | BadRecordError], float]
 """Gives a record's time, or NaN."""
 
 _WATCHED = 500
@@ -36,7 +36,7 @@ class _Direction:
         return self._back > 1 + 4 * self._forward
 
 
-def warn_if_backwards(chunks: Iterator[Chunk], clock: Clock, name: str) -> Iterator[Chunk]:
+def warn_if_backwards(chunks: Iterator[Chunk], clock: TimeOf, name: str) -> Iterator[Chunk]:
     """The chunks as they are, with a warning if the first records run newest first."""
     direction, left = _Direction(), _WATCHED
     for lines, records in chunks:
@@ -49,7 +49,7 @@ def warn_if_backwards(chunks: Iterator[Chunk], clock: Clock, name: str) -> Itera
         yield lines, records
 
 
-def in_order(chunks: Iterator[Chunk], clock: Clock, name: str) -> Iterator[Chunk]:
+def in_order(chunks: Iterator[Chunk], clock: TimeOf, name: str) -> Iterator[Chunk]:
     """The records, oldest first, sorted in a temporary file.
 
     One without a time stays beside the record above it. Equal times keep their order, which is from the

@@ -1,7 +1,8 @@
 """Recognises the records of a file that an earlier file has brought."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from itertools import repeat
 from typing import Any
 
 import msgspec
@@ -10,7 +11,8 @@ from numpy.typing import NDArray
 
 from driftd.contracts.formats import Record, Records
 from driftd.errors import BadRecordError, DriftdError
-from driftd.settings import Settings
+from driftd.pipeline.partition import Partition
+from driftd.records.values import MAX_FIELDS
 from driftd.streams.files import Chunk
 
 _REMEMBERED = 1_000_000
@@ -18,6 +20,8 @@ _LANDMARK_EVERY, _LANDMARKS = 1024, 100_000
 """Of older records, one in so many is remembered, which is enough to notice them."""
 _RUN = 32
 """Where equal records are common, only so many in the same order are taken for repeats."""
+_WIDENINGS = 4
+"""A record is still recognised after exports have gained fields so many times."""
 _WHERE = 40
 """A fingerprint's bits from this one up stand for the key, time and id; the others for the whole record."""
 _encode = msgspec.json.Encoder(enc_hook=str).encode
@@ -30,11 +34,13 @@ class Repeats:
     counts only within a run of records that came in that order before.
     """
 
-    def __init__(
-        self, positions: dict[str, Any], settings: Settings, is_used: Callable[[str], bool], name: str
-    ) -> None:
-        self._positions, self._is_used, self._name = positions, is_used, name
-        self._where = [field for field in (settings.key, settings.id, settings.time, *settings.joined_parts) if field]
+    def __init__(self, positions: dict[str, Any], partition: Partition, name: str) -> None:
+        self._positions, self._name, settings = positions, name, partition.config.settings
+        self._flat, self._is_used = (partition.windows or partition).reader.flat, partition.schema.may_matter
+        self._arrivals: dict[str, int] = positions.setdefault("fields", {})
+        """For each field, how many earlier files had brought new ones."""
+        self._arrival = max(self._arrivals.values(), default=-1) + 1
+        self._where = [field for field in (settings.key, settings.id, settings.time) if field]
         self._is_identified, self._target = bool(settings.time or settings.id), settings.target[0]
         self._earlier = np.frombuffer(positions.get("records", b""), "<u8")
         self._landmarks = np.frombuffer(positions.get("landmarks", b""), "<u8")
@@ -42,7 +48,7 @@ class Repeats:
         self._sorted = self._earlier[self._order]
         self._is_telling = self._is_identified or 2 * len(np.unique(self._sorted)) > len(self._sorted)
         """Whether two records that are equal are likely to be the same."""
-        self._fields: dict[tuple[str, ...], list[str]] = {}
+        self._fields: dict[tuple[object, ...], list[str]] = {}
         self.restart()
 
     def restart(self) -> None:
@@ -57,17 +63,17 @@ class Repeats:
 
     def pass_over(self, records: Records) -> None:
         """Note records that are known to be repeats."""
-        self._find(self._fingerprints(records))
+        self._find(self._fingerprints(records)[1])
 
     def without(self, lines: Sequence[int], records: Records) -> Chunk:
         """The records that are new, which are remembered from now on."""
-        prints = self._fingerprints(records)
-        if self._is_identified and np.isin(prints, self._landmarks).any():
+        prints, as_before = self._fingerprints(records)
+        if self._is_identified and np.isin(as_before, self._landmarks).any():
             raise DriftdError(
                 f"{self._name} repeats records that were learned more than {_REMEMBERED:,} records ago, and those "
                 "cannot be told from new ones; give only new records, or use an empty --state-dir"
             )
-        new = np.flatnonzero(~self._find(prints)).tolist()
+        new = np.flatnonzero(~self._find(as_before)).tolist()
         self.count += len(prints) - len(new)
         kept = self._positions.get("records", b"") + prints[new].tobytes()
         self._positions["records"] = kept[-8 * _REMEMBERED :]
@@ -76,16 +82,39 @@ class Repeats:
             self._positions["landmarks"] = landmarks[-8 * _LANDMARKS :]
         return (lines, records) if len(new) == len(prints) else ([lines[i] for i in new], [records[i] for i in new])
 
-    def _fingerprints(self, records: Records) -> NDArray[np.uint64]:
-        return np.fromiter(map(self._fingerprint, records), "<u8", len(records))
+    def _fingerprints(self, records: Records) -> tuple[NDArray[np.uint64], NDArray[np.uint64]]:
+        """Those of the records, and those under which an earlier file with fewer fields may have had them."""
+        flats = list(map(self._flattened, records))
+        prints = np.fromiter(map(self._fingerprint, flats, repeat(self._arrival)), "<u8", len(flats))
+        as_before = prints.copy()
+        for arrival in range(max(self._arrivals.values(), default=0))[::-1][:_WIDENINGS]:
+            rows = np.flatnonzero(~self._is_known(as_before))
+            narrow = np.array([self._fingerprint(flats[row], arrival) for row in rows.tolist()], "<u8")
+            as_before[rows] = np.where(self._is_known(narrow), narrow, prints[rows])
+        return prints, as_before
 
-    def _fingerprint(self, record: Record | BadRecordError) -> int:
-        """The lowest bit says whether it has a label. Fields that are left out, such as a row number, do not count."""
+    def _is_known(self, prints: NDArray[np.uint64]) -> NDArray[np.bool_]:
+        return np.asarray(np.searchsorted(self._sorted, prints) < np.searchsorted(self._sorted, prints, "right"))
+
+    def _flattened(self, record: Record | BadRecordError) -> Record | BadRecordError:
+        try:
+            return record if isinstance(record, BadRecordError) else self._flat(record)
+        except DriftdError:  # the reader will say so, with the record's place
+            return record
+
+    def _fingerprint(self, record: Record | BadRecordError, arrival: int) -> int:
+        """The lowest bit says whether it has a label.
+
+        Fields that are left out, such as a row number, do not count. Nor do those that came after an ``arrival``.
+        """
         if isinstance(record, BadRecordError):
             return _hash(str(record)) & ~1
-        if (fields := self._fields.get(names := tuple(record))) is None:
-            fields = sorted(filter(self._is_used, names), key=str)
-            self._fields = {names: fields} | (self._fields if len(self._fields) < 64 else {})
+        if (fields := self._fields.get(shape := (arrival, *record))) is None:
+            used = sorted(filter(self._is_used, record), key=str)
+            for field in used[: max(MAX_FIELDS - len(self._arrivals), 0)]:
+                self._arrivals.setdefault(str(field), self._arrival)
+            fields = [field for field in used if self._arrivals.get(str(field), 0) <= arrival]
+            self._fields = {shape: fields} | (self._fields if len(self._fields) < 64 else {})
         where = _hash([record.get(field) for field in self._where]) >> _WHERE << _WHERE
         whole = _hash([record[field] for field in fields]) % (1 << _WHERE) & ~1
         return where | whole | (record.get(self._target) not in (None, ""))

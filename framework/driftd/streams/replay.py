@@ -19,7 +19,7 @@ from driftd.state.sqlite import SqliteStore
 from driftd.streams.files import File, read_whole
 from driftd.streams.progress import note_progress
 from driftd.streams.recording import is_recording
-from driftd.streams.sources import Readable, RecordingSource, RecordSource
+from driftd.streams.sources import RecordingSource, RecordInput, RecordSource
 from driftd.streams.split import SplitSource
 
 Source = RecordSource | RecordingSource | SplitSource
@@ -59,7 +59,7 @@ def open_source(
     if labels_topic:
         raise UsageError(f"--labels-topic needs a recording, which {file.name} is not")
     reader = file.choose_format(worker.config.registry, worker.config.settings.format)
-    records = Readable(file.name, partial(file.chunks, reader), bool(file.size), file.is_cut)
+    records = RecordInput(file.name, partial(file.chunks, reader), bool(file.size), file.is_cut)
     return RecordSource(worker, records, resumable, sort)
 
 

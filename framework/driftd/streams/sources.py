@@ -25,7 +25,7 @@ from driftd.streams.repeats import Repeats
 from driftd.streams.topics import LOADED_APART, ROLES, check_labels_kept, check_labels_topic, saved_offset
 
 
-class Readable(NamedTuple):
+class RecordInput(NamedTuple):
     """What a `RecordSource` reads."""
 
     name: str
@@ -41,7 +41,7 @@ class RecordSource:
 
     has_offsets = False
 
-    def __init__(self, worker: Worker, records: Readable, resumable: bool, sort: bool = False) -> None:
+    def __init__(self, worker: Worker, records: RecordInput, resumable: bool, sort: bool = False) -> None:
         settings, name = worker.config.settings, records.name
         if {MESSAGE_KEY, MESSAGE_TIME} & {settings.key, settings.time, settings.id}:
             raise UsageError(f"{MESSAGE_KEY} and {MESSAGE_TIME} belong to topics and recordings; {name} has neither")
@@ -66,7 +66,7 @@ class RecordSource:
             look_ahead(worker.config, with_named_fields(self._records.chunks(), settings, envelopes, name, False))
         chunks = self._chunks(held)
         if self._resumable:
-            repeats = Repeats(held.positions, settings, held.partition.schema.may_matter, name)
+            repeats = Repeats(held.positions, held.partition, name)
             self._progress = Progress(held.positions, name, repeats)
             chunks = self._progress.unseen(chunks, partial(self._chunks, held) if self._records.can_repeat else None)
         for lines, records in chunks:

@@ -49,6 +49,7 @@ class Kappa(_Classification):
     """Cohen's κ = (p − p₀) / (1 − p₀), where p₀ is the accuracy of guessing in the same proportions."""
 
     name = "kappa"
+    by_class = ("labels", "predictions")
 
     def terms(self, scored: Scored) -> Sums:
         classes = np.arange(scored.classes)

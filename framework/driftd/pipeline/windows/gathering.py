@@ -47,7 +47,7 @@ class SavedWindows(msgspec.Struct):
 
 
 class Windows:
-    """It counts "events", "late" and "events rejected"."""
+    """A partition's open windows. It takes events, and gives a record for each key when a window closes."""
 
     def __init__(
         self, config: Config, counts: Counter[str], saved: SavedWindows, tables: dict[str, dict[str, Array]]
@@ -88,7 +88,9 @@ class Windows:
 
     def _plan(self, event: Record, time: float) -> Record:
         settings, start = self._settings, self._grid.start(int(self._grid.numbers(np.array([time]))[0]))
-        return {name: event.get(name) for name in (settings.key, *settings.known) if name} | {str(settings.time): start}
+        return {name: self._schema.values.text(event.get(name)) for name in (settings.key, *settings.known) if name} | {
+            str(settings.time): start
+        }
 
     def _add(self, events: Batch, rows: NDArray[np.intp], records: list[Record]) -> None:
         state, times = self._state, events.times[rows]

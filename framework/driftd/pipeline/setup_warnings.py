@@ -1,4 +1,6 @@
-"""Looks once, at a partition's first records, for a forgotten key and for a field that gives the label away."""
+"""Looks at a partition's first records for signs that the options are not what the user meant."""
+
+import re
 
 import numpy as np
 
@@ -11,15 +13,20 @@ _RECORDS, _FIELDS = 1000, 100
 _FEWEST_TIMES, _FEWEST_OF_A_CLASS = 4, 20
 
 
-class Slips:
-    """It only warns, so nothing of it is saved."""
+class SetupWarnings:
+    """Warns of a missing ``--key``, a field that leaks the label, and minutes meant as months. Nothing is saved."""
 
     def __init__(self, schema: Schema) -> None:
         self._schema, self._settings = schema, schema.settings
         self._rows: list[Array] = []
         self._count = 0
+        lengths = (*self._settings.period, *self._settings.horizon, self._settings.label_delay)
+        self._length_in_minutes = next((length for length in lengths if re.fullmatch(r"\d+m", str(length))), None)
+        self._long_gaps, self._last_time = 0, np.nan
 
     def observe(self, batch: Batch) -> None:
+        if self._length_in_minutes and len(batch.times):
+            self._check_minutes(batch.times)
         if self._count >= _RECORDS:
             return
         values = batch.values[: _RECORDS - self._count, :_FIELDS]
@@ -52,6 +59,15 @@ class Slips:
                     f"field {show(column.name)} gives the label away. If it is filled in only once the label is known, "
                     f"the figures will not hold in use; give --ignore {column.name}"
                 )
+
+    def _check_minutes(self, times: Array) -> None:
+        gaps, self._last_time = np.diff(times, prepend=self._last_time), times[-1]
+        self._long_gaps += int(np.count_nonzero(gaps >= 86400))
+        if np.any((gaps > 0) & (gaps < 80000)):
+            self._length_in_minutes = None
+        elif self._long_gaps >= 3:
+            length, self._length_in_minutes = self._length_in_minutes, None
+            self._schema.notices.say(f"{length} is minutes, but the records are days apart; for months, give {length}o")
 
     def _gives_away(self, values: Array, labels: Array, is_category: bool) -> bool:
         values, labels = values[~np.isnan(labels)], labels[~np.isnan(labels)]
