@@ -199,7 +199,12 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, dict=True, forbid_unkn
             raise UsageError(
                 "with --known, give as --target a field that every event has and no plan has, such as its id"
             )
-        _ = self.window, self.grace_seconds
+        window, _ = self.window, self.grace_seconds
+        assert window
+        for horizon in self.horizons:
+            is_between = horizon.length % window.length and not (horizon.months or window.months)
+            if is_between or horizon.length < 0.9 * window.length:
+                raise UsageError(f"--horizon {horizon.name} is no whole number of the windows of --every {self.every}")
 
     @property
     def classify(self) -> bool:

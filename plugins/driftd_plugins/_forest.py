@@ -10,8 +10,9 @@ import numpy as np
 
 from driftd import Array, Plugin, Scalar, Scratch, State, kernel, routine
 from driftd_plugins._checks import require
-from driftd_plugins._layers import F, clear, copy_row, next_seed
+from driftd_plugins._layers import F, clear, next_seed
 from driftd_plugins._trees import (
+    BLOCK,
     COLUMNS,
     INPUT,
     LARGEST,
@@ -40,6 +41,10 @@ def width_of_row(_: object, shape: Any) -> int:
     return int(shape.features + _EXTRA)
 
 
+def _blocks(forest: "Forest", _: object) -> int:
+    return math.ceil(forest.memory / BLOCK)
+
+
 def _outputs(_: object, shape: Any) -> int:
     return int(min(shape.outputs, MOST_OUTPUTS))
 
@@ -58,7 +63,7 @@ class Forest(Plugin):
 
     nodes = State(2, "trees", LEAVES, 2, scope="partition", dtype=F)
     leaves = State(2, "trees", LEAVES, _outputs, scope="partition", dtype=F)
-    kept_inputs = State("memory", width_of_row, scope="partition", dtype=F, filled="count")
+    kept_inputs = State(_blocks, width_of_row, BLOCK, scope="partition", dtype=F, filled="blocks")
     kept_targets = State("memory", _outputs, scope="partition", dtype=F, filled="count")
     kept_offsets = State("memory", _outputs, scope="partition", dtype=F, filled="count")
     kept_weights = State("memory", scope="partition", dtype=F, filled="count")
@@ -66,6 +71,8 @@ class Forest(Plugin):
     """What the growing forest says of each row."""
     gains = State(width_of_row, scope="partition")
     count = Scalar(scope="partition")
+    blocks = Scalar(scope="partition")
+    """How many rows there have been, and how many blocks they fill."""
     forests = Scalar(scope="partition")
     grown = Scalar(scope="partition")
     """How many forests are complete, and how many trees of the next."""
@@ -105,12 +112,13 @@ class Forest(Plugin):
     def keep(self, weight: float) -> int:
         """Put ``row`` in the memory. The caller fills in its targets and offsets, at the place that is returned."""
         place = int(self.count) % self.memory
-        copy_row(self.kept_inputs[place], self.row)
+        for j in range(len(self.row)):
+            self.kept_inputs[place // BLOCK, j, place % BLOCK] = self.row[j]
         self.add_up(int(self.forests) % 2, int(self.grown))
         for o in range(len(self.scores)):
             self.fitted[place, o] = self.scores[o]
         self.kept_weights[place] = weight
-        self.count += 1
+        self.count, self.blocks = self.count + 1, self.count // BLOCK + 1
         return place
 
     @kernel
@@ -132,7 +140,7 @@ class Forest(Plugin):
             for o in range(leaves.shape[1]):
                 step = np.float64(leaves[leaf, o])
                 leaves[leaf, o] = self.rate * (min(max(step, -3.0), 3.0) if classes else step)
-        add_tree(fitted, nodes, leaves, self.kept_inputs[:rows])
+        add_tree(fitted, nodes, leaves, self.kept_inputs)
         interval = min(_GROWTH * self.begun, max(self.every, self.begun / 5), 8.0 * self.memory)
         self.grown, self.due = tree + 1, self.count + interval / 8 / self.trees
         if self.grown == self.trees:

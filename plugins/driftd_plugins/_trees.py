@@ -2,16 +2,19 @@
 
 Node 1 is the root, and n has 2n and 2n + 1 below it. A row's terms are the slope and the curvature of each output's
 loss. Indexes in the inner loops are unsigned, which saves numba a test for each.
+
+The inputs of many rows lie in blocks, input by input within each, so that a tree reads only the inputs that it uses.
 """
 
 from typing import Any
 
 import numpy as np
 
-from driftd import Array, routine
+from driftd import Array, kernel, routine
 from driftd_plugins._layers import F
 
 DEPTH, LEAVES = 5, 32
+BLOCK = 64
 COLUMNS = 24
 """A tree looks at so many of the inputs."""
 INPUT, MEAN, SPREAD, SHIFT = range(4)
@@ -42,21 +45,26 @@ def add_trees(scores: Array, nodes: Array, leaves: Array, row: Array) -> None:
 
 
 @routine
-def add_tree(scores: Array, nodes: Array, leaves: Array, rows: Array) -> None:
-    """What one tree says of many rows."""
-    at, features = np.empty(64, _U), np.empty(LEAVES, _U)
+def add_tree(scores: Array, nodes: Array, leaves: Array, inputs: Array) -> None:
+    """What one tree says of the first rows, one for each row of ``scores``."""
+    at, features = np.empty(BLOCK, _U), np.empty(LEAVES, _U)
     for node in range(LEAVES):
         features[node] = nodes[node, _FEATURE]
-    for start in range(0, len(rows), len(at)):
-        block, block_scores = rows[start : start + len(at)], scores[start : start + len(at)]
+    for start in range(0, len(scores), BLOCK):
+        block, block_scores = inputs[start // BLOCK], scores[start : start + BLOCK]
         at[:] = 1
         for _ in range(DEPTH):
-            for i in range(len(block)):
+            for i in range(BLOCK):
                 node = at[i]
-                at[i] = node + node + _U(block[i, features[node]] >= nodes[node, _THRESHOLD])
+                at[i] = node + node + _U(block[features[node], i] >= nodes[node, _THRESHOLD])
         for o in range(scores.shape[1]):
-            for i in range(len(block)):
+            for i in range(len(block_scores)):
                 block_scores[i, o] += leaves[_U(at[i] - LEAVES), o]
+
+
+@kernel
+def _input(inputs: Array, place: float, column: Any) -> Any:
+    return inputs[_U(_U(place) // BLOCK), column, _U(_U(place) % BLOCK)]
 
 
 @routine
@@ -64,12 +72,14 @@ def measure(inputs: Array, column: int, places: Array) -> tuple[float, float]:
     """The mean and the spread of an input in some rows. The spread is 0 if it is constant."""
     count, mean, spread = 1e-9, 0.0, 0.0
     for place in places:
-        if inputs[_U(place), column] > -np.inf:
-            count, mean = count + 1, mean + inputs[_U(place), column]
+        value = _input(inputs, place, column)
+        if value > -np.inf:
+            count, mean = count + 1, mean + value
     mean /= count
     for place in places:
-        if inputs[_U(place), column] > -np.inf:
-            spread += abs(inputs[_U(place), column] - mean)
+        value = _input(inputs, place, column)
+        if value > -np.inf:
+            spread += abs(value - mean)
     spread /= count
     is_constant = spread <= 1e-7 * abs(mean) and not 0.5 < count < len(places)
     return mean, 0.0 if is_constant else spread + 1e-6 * abs(mean) + 1e-30
@@ -122,7 +132,7 @@ def _cut_into_bins(inputs: Array, places: Array, columns: Array) -> Any:
     cells, values = np.empty((len(places), COLUMNS), _U), np.full(COLUMNS, -np.inf, F)
     for i in range(len(places)):
         for c in range(len(columns)):
-            values[c] = inputs[_U(places[i]), features[c]]
+            values[c] = _input(inputs, places[i], features[c])
         for c in range(COLUMNS):
             z = min(max((values[c] - numbers[MEAN, c]) * numbers[SPREAD, c], F(-1e4)), F(1e4))
             bin_ = min(max(numbers[SHIFT, c] + F(_BINS / 2 - 1) * z / (F(_HALFWAY) + abs(z)), F(1)), F(_BINS - 1))

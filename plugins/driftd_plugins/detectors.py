@@ -8,6 +8,9 @@ from driftd_plugins._checks import require
 _LOW, _HIGH, _SEEN = range(3)
 _QUIETEST = 2.5
 _STEPS, _STEP = 32, 0.25
+_GROSS, _SOON = 14, 400.0
+"""An error of so many steps, which is some 16 times the usual, is at first remembered for only so many labels."""
+_RECURRING, _APART = 3.0, 30.0
 
 
 class _Novelty(Detector):
@@ -120,7 +123,8 @@ class NewError(_Novelty):
 class OddError(Detector):
     """The same on a logarithmic scale, where one huge error in the past does not hide those of middling size.
 
-    It forgets the first half of a key's life, in which the model has erred for lack of labels.
+    It forgets the first half of a key's life, in which the model has erred for lack of labels. A gross error is soon
+    forgotten too, until it has come several times, so that one outage does not hide the next.
     """
 
     name = "odd-error"
@@ -131,6 +135,8 @@ class OddError(Detector):
 
     met = State(2 * _STEPS + 1)
     """When an error of each size last came."""
+    outbreaks = State(2, 2)
+    """Of gross errors below and above: a fading count of the times that they have broken out, and the last of them."""
 
     @kernel
     def cell_of(self, sample: Sample) -> int:
@@ -143,13 +149,19 @@ class OddError(Detector):
             return 0.0
         cell, since, distance = self.cell_of(sample), max(sample.labels - self.memory, sample.labels / 2), 2 * _STEPS
         for other in range(len(self.met)):
-            distance = min(distance, abs(other - cell)) if self.met[other] > since else distance
+            is_rare = abs(other - _STEPS) >= _GROSS and self.outbreaks[int(other > _STEPS), 0] < _RECURRING
+            if self.met[other] > (max(since, sample.labels - _SOON) if is_rare else since):
+                distance = min(distance, abs(other - cell))
         return max(distance - 1, 0) * _STEP / self.gap if distance < 2 * _STEPS else 0.0
 
     @kernel
     def learn(self, sample: Sample) -> None:
         if sample.scale:
-            self.met[self.cell_of(sample)] = sample.labels
+            cell = self.cell_of(sample)
+            self.met[cell], side = sample.labels, self.outbreaks[int(cell > _STEPS)]
+            if abs(cell - _STEPS) >= _GROSS:
+                quiet = sample.labels - side[1]
+                side[0], side[1] = side[0] * math.exp(-quiet / self.memory) + (quiet > _APART), sample.labels
 
 
 class _Blocks(_Novelty):

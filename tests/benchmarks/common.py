@@ -1,5 +1,4 @@
 import os
-import resource
 import statistics
 import subprocess
 import time
@@ -38,12 +37,16 @@ def seconds(call, *arguments, **options):
     return time.perf_counter() - started
 
 
+def usage_of(*command):
+    """The CPU seconds of a whole process with all its threads, and its peak of memory in GB."""
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0, command
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e6
+
+
 def cpu_seconds(*command):
-    """Of a whole process and all its threads."""
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    subprocess.run(command, check=True, capture_output=True)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    return usage_of(*command)[0]
 
 
 def medians(contenders, rounds=ROUNDS):

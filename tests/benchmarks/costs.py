@@ -1,7 +1,6 @@
 """What trees, anomalies, entities and the page each cost."""
 
 import contextlib
-import resource
 import shutil
 import threading
 import time
@@ -10,7 +9,7 @@ import numpy as np
 import pandas as pd
 from playwright.sync_api import sync_playwright
 
-from benchmarks.common import LONG_ROUNDS, NAMES, arrays, cpu_seconds, medians, seconds
+from benchmarks.common import LONG_ROUNDS, NAMES, arrays, cpu_seconds, medians, seconds, usage_of
 from benchmarks.on_kafka import loaded
 from benchmarks.processes import COUNT, write
 from driftd import Learner
@@ -71,8 +70,8 @@ def cards(folder):
         amounts = rng.lognormal(3, 1, 1_000_000).round(2)
         table = pd.DataFrame({"card": np.arange(start, start + len(amounts)), "amount": amounts, "y": amounts > 200})
         table.to_csv(file, index=False, header=not start, mode="a")
-    cpu_seconds(*DRIFTD, "replay", file, "--categorical", "card", "--task", "classification")
-    print(f"{resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6:.2f} GB (target: 1)")
+    _, memory = usage_of(*DRIFTD, "replay", file, "--categorical", "card", "--task", "classification")
+    print(f"{memory:.2f} GB (target: 1)")
 
 
 def report(folder):

@@ -1,12 +1,10 @@
 """Forecasts for a planner: totals, known prices, and many keys. docs/forecasts.md has the method."""
 
-import resource
-
 import lightgbm
 import numpy as np
 import pandas as pd
 
-from benchmarks.common import cpu_seconds
+from benchmarks.common import usage_of
 from driftd.testing import replay
 from support import DRIFTD
 from support.streams import STREAMS
@@ -83,6 +81,5 @@ def horizons(folder):
         file := folder / "in.csv", index=False
     )
     command = [*DRIFTD, "replay", file, "--time", "t", "--key", "k"]
-    plain, ahead = cpu_seconds(*command), cpu_seconds(*command, "--horizon", "1d..28d")
-    memory = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6
+    (plain, _), (ahead, memory) = usage_of(*command), usage_of(*command, "--horizon", "1d..28d")
     print(f"{ahead / plain:.1f} times the {plain:.0f} s with no horizon (target: 6), and {memory:.2f} GB (target: 1.5)")

@@ -53,3 +53,17 @@ def test_a_matrix_with_a_missing_key_is_refused(key):
 def test_the_columns_of_a_frame_may_have_numbers_for_names():
     frame = pd.DataFrame(np.random.default_rng(0).random((30, 3)))
     assert len(driftd.replay(frame, target="2", model="gd").predictions) == 30
+
+
+def test_months_without_a_hyphen_are_not_taken_for_seconds():
+    records = [{"t": 202401 + n, "y": n} for n in range(12)]
+    with pytest.raises(DriftdError, match="give --time-format %Y%m or epoch-s"):
+        replay(records, model="gd", time="t")
+    found = replay(records, model="gd", time="t", time_format="%Y%m", horizon="1mo")
+    assert found.predictions[-1]["forecasts"][0]["time"][:7] == "2025-01"
+
+
+def test_a_file_may_hold_only_late_labels(tmp_path):
+    options = {"model": "gd", "id": "id", "time": "t", "state_dir": tmp_path}
+    replay([{"id": n, "t": 1_700_000_000 + n, "x": n % 7} for n in range(50)], **options)
+    assert replay([{"id": n, "y": 1.5} for n in range(20)], **options).summary["learned"] == 20

@@ -74,6 +74,12 @@ def test_an_overlap_is_found_after_the_exports_have_gained_a_field(run, records,
     assert run(wider[80:], **options).summary["learned"] == 300
 
 
+def test_corrections_that_are_left_out_are_counted(run, caplog):
+    run(TIMED, time="t")
+    run([*TIMED[10:297], *(record | {"y": 0} for record in TIMED[297:])], time="t")
+    assert "3 of those now have other values" in caplog.text
+
+
 def test_a_label_that_a_later_export_fills_in_is_learned(run):
     run([*TIMED[:190], *(record | {"y": None} for record in TIMED[190:200])], time="t")
     assert run(TIMED[50:], time="t").summary["learned"] == 300

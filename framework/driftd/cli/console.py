@@ -63,7 +63,9 @@ def stop_signal() -> Iterator[Callable[[], bool]]:
 
 
 def figure(value: float | None) -> str:
-    return "–" if value is None else f"{value:.5g}"
+    if value is None:
+        return "–"
+    return f"{value:.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.5g}"
 
 
 def print_json(value: object) -> None:

@@ -13,9 +13,10 @@ from driftd.pipeline.partition import Partition
 def latest_forecasts(
     partition: Partition, keys: Sequence[str], totals: tuple[float, ...] = ()
 ) -> dict[str, dict[str, Any]]:
-    """By key, its "forecasts". With ``totals``, the levels that are wanted, also their "total".
+    """By key, its "forecasts", and the "targets" if there are several.
 
-    For that, the model's own levels must span the whole distribution, and only those wanted are given.
+    With ``totals``, the levels that are wanted, there is also their "total". For that, the model's own levels must
+    span the whole distribution, and only those wanted are given.
     """
     assert partition.forecasts
     settings = partition.config.settings
@@ -23,6 +24,8 @@ def latest_forecasts(
     found = {
         key: {"forecasts": list(msgspec.to_builtins(own))} for key, own in zip(keys, made.output(settings), strict=True)
     }
+    for own in found.values() if len(settings.target) > 1 else ():
+        own["targets"] = list(settings.target)
     several, names = slice(None) if len(settings.target) > 1 else 0, list(map(str, totals))
     for key, answers in zip(keys, made.answers.transpose(0, 2, 1, 3) if totals else (), strict=False):
         if not np.isnan(answers[..., MEAN]).any():
@@ -55,4 +58,6 @@ def forecast_rows(found: dict[str, Any]) -> Iterator[dict[str, Any]]:
                 mean, interval, quantiles = (own[target] if several and own else own for own in fields)
                 place = {"key": key, "horizon": made["horizon"], "time": str(made["time"])}
                 numbers = {"prediction": mean, **dict(zip(("lower", "upper"), interval or (None, None), strict=True))}
-                yield place | ({"target": str(target + 1)} if several else {}) | numbers | (quantiles or {})
+                yield (
+                    place | ({"target": found[key]["targets"][target]} if several else {}) | numbers | (quantiles or {})
+                )

@@ -46,6 +46,8 @@ def possible_date_format(value: object) -> str | None:
     """The ``--time-format`` of a number that may be a date rather than a count of seconds, such as 20040310."""
     if _COMPACT_DATE.fullmatch(text := str(value).strip()):
         return "%Y%m%d%H%M%S"[: len(text) - 2]
+    if re.fullmatch(r"(19|20)\d\d(0[1-9]|1[0-2])", text):
+        return "%Y%m"
     return "spreadsheet" if re.fullmatch(r"[34]\d{4}(\.\d+)?", text) else None
 
 

@@ -64,6 +64,8 @@ def check_plan_fields(chunks: Iterator[Chunk], settings: Settings, name: str) ->
 
 def _needed(settings: Settings, found: dict[str, None], needs_label: bool) -> dict[str, str]:
     """The fields that a file must have, each with the option that names it."""
+    if settings.id in found and {*found} - {settings.key, settings.time} == {settings.id, *settings.target}:
+        return {}  # late labels need nothing else
     needed = dict.fromkeys(settings.features, "--features")
     needed |= {
         field: f"--{role}" for role in ("key", "time", "id", "weight", "baseline") if (field := getattr(settings, role))

@@ -11,16 +11,18 @@ from driftd.records.schema import SavedSchema, Schema
 from driftd.streams.files import Chunk
 
 
-def look_ahead(config: Config, chunks: Iterable[Chunk]) -> int:
-    """Returns how many rows had a key and a time."""
-    settings, count = config.settings, 0
+def look_ahead(config: Config, chunks: Iterable[Chunk]) -> dict[str, tuple[float, float]]:
+    """Returns the first and the last time of each key."""
+    settings, spans = config.settings, dict[str, tuple[float, float]]()
     reader = Reader(settings, Schema(settings, (), SavedSchema(), config.notices, 0))
     for _, records in chunks:
         rows = list(_placed(reader, records))
         columns = [config.known.read(field, [flat.get(field) for *_, flat in rows]) for field in settings.known]
         config.known.look_ahead((key, time, cells) for (key, time, _), *cells in zip(rows, *columns, strict=True))
-        count += len(rows)
-    return count
+        for key, time, _ in rows:
+            first, last = spans.get(key, (time, time))
+            spans[key] = min(first, time), max(last, time)
+    return spans
 
 
 def _placed(reader: Reader, records: Records) -> Iterator[tuple[str, float, dict[str, object]]]:

@@ -58,6 +58,8 @@ class Progress:
                     yield self._repeats.without(lines, records)
         if self._repeats.count:
             log.info("left out %d records of %s that had been learned before", self._repeats.count, self._name)
+        if edited := self._repeats.edited:
+            log.warning("%d of those now have other values; to learn them, use an empty --state-dir", edited)
 
     def _skip_beginning(self, chunks: Iterator[Chunk]) -> Chunk | None:
         """Read past what an earlier run had of this file. Returns the rest of that chunk, or None if it differs."""

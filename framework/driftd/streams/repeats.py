@@ -55,7 +55,7 @@ class Repeats:
         self._taken = np.zeros(len(self._earlier), bool)
         self._next = -1
         """The place of the earlier record that would continue the current run of repeats; -1 if there is none."""
-        self.count = 0
+        self.count = self.edited = 0
 
     def can_tell(self, count: int) -> bool:
         """Whether the records of an earlier file, which had so many, would be recognised one by one."""
@@ -135,6 +135,7 @@ class Repeats:
             elif place < 0:
                 after = -1 if following is None else self._anchor(starts[i + 1], ends[i + 1], None, is_sure=True)
                 place = self._edited(cell, following, self._next if self._next >= 0 else after - 1)
+                self.edited += place >= 0
             found[i], self._next = place >= 0, place + 1 if place >= 0 else -1
             if place >= 0:
                 self._taken[place] = True

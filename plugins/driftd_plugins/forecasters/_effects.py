@@ -7,10 +7,14 @@ filters learn these from what the rules leave over.
 
 import math
 
-from driftd import KNOWN_FIELDS, Array, Forecaster, Scalar, Scratch, State, kernel
+from driftd import KNOWN_FIELDS, LEVELS, Array, Forecaster, Scalar, Scratch, State, kernel
+from driftd_plugins.stages._levels import sort
 
 _CATEGORY, _SLOTS = -(2.0**40), 1021
 _SHARED_PRIOR, _OWN_PRIOR, _CATEGORY_PRIOR = 0.1, 0.01, 0.03
+_REMEMBERED, _REVIEW_EVERY = 512, 32
+_MEDIAN, _MEAN = LEVELS.index(0.5), len(LEVELS)
+_LEVELS = len(LEVELS)
 _EFFECT, _CERTAINTY, _SEEN = range(3)
 
 
@@ -34,23 +38,61 @@ class Effects(Forecaster):
     shared_explained = State(KNOWN_FIELDS, KNOWN_FIELDS, scope="partition")
     categories = State(_SLOTS, 3, scope="partition")
     lessons = Scalar(scope="partition")
+    past_effects = State(KNOWN_FIELDS, _REMEMBERED, scope="partition")
+    effect_quantiles = State(KNOWN_FIELDS, _LEVELS + 1, scope="partition")
+    """Each field's latest effects; and their quantiles, followed by the effect that gives the mean."""
+    blanks = State(KNOWN_FIELDS, scope="partition")
+    """The share of the labelled records that lack each field. Where that is common, lacking is a value like any."""
 
     plan = Scratch(KNOWN_FIELDS)
     """The numbers in standard units."""
+    effects = Scratch(KNOWN_FIELDS)
+    doubt = Scratch(_LEVELS + 1)
+    """What the fields that have no plan may add, as ``effect_quantiles`` has it."""
+    ordered = Scratch(_REMEMBERED)
     gains = Scratch(2, KNOWN_FIELDS)
 
     @kernel
     def effect_of(self, known: Array) -> float:
-        """It fills in ``plan``. What is missing is taken to be as usual."""
+        """It fills in ``plan`` and ``effects``. What is missing is taken to be as usual."""
         effect = 0.0
         for j in range(len(known)):
-            self.plan[j] = 0.0
+            self.plan[j] = self.effects[j] = 0.0
             if known[j] <= _CATEGORY:
-                effect += self.categories[slot_of(j, known[j]), _EFFECT]
+                self.effects[j] = self.categories[slot_of(j, known[j]), _EFFECT]
             elif not math.isnan(known[j]) and self.usual[0, j] and self.swings[1, j]:
                 self.plan[j] = min(max(self.deviation(j, known[j]) / math.sqrt(self.swings[1, j]), -6.0), 6.0)
-                effect += (self.shared_slopes[j] + self.own_slopes[j]) * self.plan[j]
+                self.effects[j] = (self.shared_slopes[j] + self.own_slopes[j]) * self.plan[j]
+            effect += self.effects[j]
         return min(max(effect, -5.0), 5.0)
+
+    @kernel
+    def is_unplanned(self, known: Array) -> bool:
+        """It fills in ``doubt``. The fields are taken to be independent."""
+        found = False
+        self.doubt[:] = 0.0
+        for j in range(len(known)):
+            if math.isnan(known[j]) and self.blanks[j] < 0.05:
+                own, found, middle = self.effect_quantiles[j], True, self.doubt[_MEDIAN]
+                for q in range(_LEVELS):
+                    self.doubt[q] = middle + own[_MEDIAN] + together(self.doubt[q] - middle, own[q] - own[_MEDIAN])
+                self.doubt[_MEAN] += own[_MEAN]
+        return found
+
+    @kernel
+    def remember_effects(self, known: Array) -> None:
+        count = min(int(self.lessons), _REMEMBERED)
+        for j in range(len(known)):
+            self.past_effects[j, int(self.lessons - 1) % _REMEMBERED] = min(max(self.effects[j], -5.0), 5.0)
+            self.blanks[j] += (math.isnan(known[j]) - self.blanks[j]) / count
+            if self.lessons % (_REVIEW_EVERY if count < _REMEMBERED else _REMEMBERED) == 0:
+                ordered, mean = self.ordered[:count], 0.0
+                for i in range(count):
+                    ordered[i], mean = self.past_effects[j, i], mean + math.exp(self.past_effects[j, i]) / count
+                sort(ordered)
+                for q in range(_LEVELS):
+                    self.effect_quantiles[j, q] = ordered[int(LEVELS[q] * count)]
+                self.effect_quantiles[j, _MEAN] = math.log(mean)
 
     @kernel
     def deviation(self, j: int, value: float) -> float:
@@ -93,6 +135,7 @@ class Effects(Forecaster):
         self.residuals[1] += residual / (count + 20)
         self.residuals[2] += (residual * residual - self.residuals[2]) / count
         self.lessons += 1
+        self.remember_effects(known)
         fields, shared, own = len(known), self.gains[0], self.gains[1]
         variance = self.residuals[2] + 0.3 / count + 1e-6
         variance += slope**2 * gain(shared, self.shared_explained, self.plan[:fields], _SHARED_PRIOR)
@@ -106,6 +149,13 @@ class Effects(Forecaster):
                     category[_EFFECT] += slope * residual / variance / (1 / _CATEGORY_PRIOR + category[_CERTAINTY])
         correct(self.shared_slopes, self.shared_explained, shared[:fields], slope, residual, variance, 1e-6)
         correct(self.own_slopes, self.own_explained, own[:fields], slope, residual, variance, 1e-4)
+
+
+@kernel
+def together(a: float, b: float) -> float:
+    """How far a quantile of a sum lies from its median, given that of two independent terms."""
+    square = a * abs(a) + b * abs(b)
+    return math.copysign(math.sqrt(abs(square)), square)
 
 
 @kernel

@@ -10,8 +10,10 @@ PRETRAINED, INPUTS = 184, 232
 """The first inputs mean the same for every stream. The weights of the others start at 0."""
 _CALENDAR, _FEATURES, _PLANS = PRETRAINED, PRETRAINED + 17, PRETRAINED + 37
 _DAY = 86400.0
-_WILD_RUN, _FALL = 3, 1 / 10
-"""So many wild labels in a row are believed. A lasting fall to less than this share is a change of unit."""
+_WILD_RUN = 3
+"""So many wild labels in a row are believed."""
+_FALL, _FACTOR, _ERRORS = 1 / 10, 1.6, 5.0
+"""A run of labels that are off by this factor is a jump if it falls to that share, or lies so many errors away."""
 
 
 class Inputs(Rules):
@@ -19,8 +21,10 @@ class Inputs(Rules):
 
     believed = State(3)
     """The lowest and the highest label that have been believed, and how many in a row have lain far outside."""
-    fall = State(3)
-    """Of the labels in a row that were far too low: their number, their sum, and what was expected."""
+    jump = State(4)
+    """Of the labels in a row that have jumped one way: their number, their sum, what was usual, and the usual error."""
+    highest_ratio = Scalar()
+    """Among those, of a label to what was usual."""
     zeros = State(2)
     whole = Scalar()
     """Fading shares of the labels that are 0, and of those that are whole numbers."""
@@ -54,7 +58,7 @@ class Inputs(Rules):
             self.misses[0], self.misses[1], self.misses[2] = plain - expected, self.misses[0], self.misses[1]
             if len(known) and self.labels > 3 and not observation.repeated:
                 self.learn_effects(known, label, expected * factor + shift, self.summary[r.SLOW])
-            self.follow_fall(series, plain, phases[0])
+            self.follow_jump(series, plain, phases[0])
             self.judge(series, time, plain, phases)
         self.follow_known(known)
         self.take_in(series, time, plain, phases)
@@ -77,19 +81,25 @@ class Inputs(Rules):
         return tame
 
     @kernel
-    def follow_fall(self, series: Series, label: float, row: int) -> None:
-        """After a change of unit, all that was learned is converted. A run of zeros is no such change."""
-        fall = self.fall
+    def follow_jump(self, series: Series, label: float, row: int) -> None:
+        """After a lasting jump, such as a change of unit, all that was learned is converted. Zeros are no jump."""
+        far_error = self.errors[self.band_for(LEADS[-1]), 1, BASE]  # a series that wanders has large ones
+        jump, error = self.jump, self.jump[3] if self.jump[0] else far_error
         usual = self.profiles[row, r.TYPICAL] if row >= 0 and self.profiles[row, r.VISITS] else self.summary[r.SLOW]
-        if label > _FALL * usual or self.lowest < 0:
-            fall[:] = 0.0
+        has_jumped = label <= usual / _FACTOR or label > usual * _FACTOR > 0
+        if not has_jumped or self.lowest < 0 or (jump[0] and (label > usual) != (jump[1] > jump[2])):
+            jump[:] = 0.0
         elif label > 0:
-            fall[0], fall[1], fall[2] = fall[0] + 1, fall[1] + label, fall[2] + usual
-        if fall[0] >= min(max(series.bins[0], 7.0), 24.0):
-            factor = fall[1] / fall[2]
-            self.rescale(factor)
-            self.believed[0], self.believed[1], self.surprise = 0.0, self.believed[1] * factor, 0.0
-            self.summary[r.LAST : r.SLOW], self.recent[:], self.contest[:], fall[:] = label, label, 0.0, 0.0
+            self.highest_ratio = max(label / usual, self.highest_ratio if jump[0] else 0.0)
+            jump[0], jump[1], jump[2], jump[3] = jump[0] + 1, jump[1] + label, jump[2] + usual, error
+        if jump[0] < min(max(series.bins[0], 7.0), 24.0):
+            return
+        factor, is_sure = jump[1] / jump[2], abs(jump[1] - jump[2]) > _ERRORS * error * jump[0] and self.labels > 32
+        is_sure = is_sure and _ERRORS * error * jump[0] < jump[2]  # a series that wanders widely will come back
+        if self.highest_ratio <= _FALL or is_sure:
+            self.rescale(factor, jump[1] / jump[0], min(error / (far_error + 1e-300), 1.0))
+            self.believed[0], self.believed[1], self.surprise = 0.0, self.believed[1] * min(factor, 1.0), 0.0
+            self.recent[:], self.contest[:], self.misses[:], jump[:] = label, 0.0, 0.0, 0.0
 
     @kernel
     def floor(self) -> float:

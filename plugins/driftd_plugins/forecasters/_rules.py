@@ -258,31 +258,32 @@ class Rules(Effects):
         visit[1], visit[2] = 0.0, 0.0
 
     @kernel
-    def rescale(self, factor: float) -> None:
-        """Take all that has been seen to have been so many times as large."""
-        for band in range(BANDS):
-            rescale_summary(self.summaries[band, 0], factor)
-            rescale_summary(self.summaries[band, 1], factor)
-            for rule in range(RULES + 3):
-                self.errors[band, 0, rule] = self.errors[band, 1, rule] = factor * self.errors[band, 1, rule]
-        rescale_summary(self.summary, factor)
-        for row in range(len(self.profiles)):
-            for cell in range(VISITS):
-                self.profiles[row, cell] *= factor
+    def rescale(self, factor: float, level: float, calm: float) -> None:
+        """Take all to have always been so many times as large, which makes ``level``.
+
+        The errors since the jump say nothing, so only the share ``calm`` of the slow ones is kept.
+        """
+        summary = self.summary
+        summary[LAST:] = 0.0
+        summary[LAST:SLOPE] = level
         for cycle in range(2):
+            own = summary[_PLAIN_CELLS + cycle * _CYCLE_CELLS :]
+            own[_LABELS], own[_USUAL], own[_MEAN] = level, level, level
+            own[_SLOW_LABELS], own[_SLOW_USUAL], own[_SLOW_TYPICAL] = level, level, level
             self.cycle_spreads[cycle] *= factor
-            self.cycle_drifts[cycle] *= factor
-            self.visit[cycle, 1] *= factor
+            self.cycle_drifts[cycle], self.visit[cycle, 1], self.visit[cycle, 2] = 0.0, 0.0, 0.0
+        for band in range(BANDS):
+            copy_cells(self.summaries[band, 0], summary)
+            copy_cells(self.summaries[band, 1], summary)
+            for rule in range(RULES + 3):
+                self.errors[band, 0, rule] = self.errors[band, 1, rule] = factor * calm * self.errors[band, 1, rule]
+        for row in range(len(self.profiles)):
+            self.profiles[row, :SPREAD] = factor * self.profiles[row, TYPICAL]
+            self.profiles[row, SPREAD] *= factor * calm
         for scaled in self.climate, self.long_errors:
             for cell in range(len(scaled)):
                 scaled[cell] *= factor
         self.spread *= factor
-
-
-@kernel
-def rescale_summary(summary: Array, factor: float) -> None:
-    for cell in range(LAST, _CELLS):
-        summary[cell] *= 1.0 if cell == GROWTH else factor
 
 
 @kernel

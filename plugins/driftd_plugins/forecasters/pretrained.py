@@ -7,6 +7,7 @@ import numpy as np
 from driftd import LEVELS, Array, Observation, Question, Scalar, Scratch, Series, State, add_product, kernel
 from driftd_plugins._checks import require
 from driftd_plugins._layers import AVERAGE, WEIGHTS, F, adam, copy_row, gate, layer, next_seed, product, transpose
+from driftd_plugins.forecasters._effects import together
 from driftd_plugins.forecasters._inputs import INPUTS, PRETRAINED, Inputs
 from driftd_plugins.forecasters._rules import BANDS, LEADS
 
@@ -120,12 +121,19 @@ class Pretrained(Inputs):
             widening = math.exp(self.widening[int(memo[1])] + self.lead_widening[group])
             mean = np.float64(self.outputs[h, 0])  # what moves both it and the median is a correction, and not skew
             base -= unit * (max(min(mean, middle), 0.0) + min(max(mean, middle), 0.0)) * _DOUBT * group
-            said[h, 0] = max(base + unit * mean, floor)
+            said[h, 0] = base + unit * mean
             for o in range(1, _QUANTILES + 1):
-                quantile = max(base + unit * (middle + widening * (np.float64(self.outputs[h, o]) - middle)), floor)
-                said[h, o] = np.floor(quantile + 0.5) if self.whole > 0.99 else quantile
+                said[h, o] = base + unit * (middle + widening * (np.float64(self.outputs[h, o]) - middle))
+            is_unplanned = self.is_unplanned(question.known[h])
+            if is_unplanned:
+                self.add_doubt(said[h])
+            for o in range(_QUANTILES + 1):
+                said[h, o] = (
+                    np.floor(max(said[h, o], floor) + 0.5) if o and self.whole > 0.99 else max(said[h, o], floor)
+                )
             memo[0], memo[2], memo[3] = -1.0, self.frames[h, 2] - said[h, 0], self.frames[h, 3] - said[h, 0]
-            if question.awaited[h] and self.x[h, 0] and self.random(1 << 20) < share * (1 << 20):
+            is_telling = question.awaited[h] and self.x[h, 0] and not is_unplanned  # or it would learn the doubt too
+            if is_telling and self.random(1 << 20) < share * (1 << 20):
                 slot, memo[0] = int(self.kept) % self.memory, self.kept % (_SERIALS // self.memory * self.memory)
                 copy_row(self.samples[slot], self.x[h])
                 note = self.notes[slot]
@@ -140,6 +148,19 @@ class Pretrained(Inputs):
                 if self.whole > 0.99 and unit < 1.5:  # a few whole numbers cannot hold just 90%
                     note[_LOWER] = note[_UPPER]
                 self.kept += 1
+
+    @kernel
+    def add_doubt(self, said: Array) -> None:
+        """Allow for all that the fields with no plan may do."""
+        middle, doubt = said[_MEDIAN], self.doubt
+        center = middle * self.factor(doubt[_MEDIAN - 1]) + self.shift(doubt[_MEDIAN - 1])
+        said[0] = said[0] * self.factor(doubt[_QUANTILES]) + self.shift(doubt[_QUANTILES])
+        for q in range(_QUANTILES):
+            planned, factor = middle * self.factor(doubt[q]) + self.shift(doubt[q]), self.factor(doubt[q])
+            noise = (said[1 + q] - middle) * factor
+            # Where the plan matters far more than the noise, that is added at least in part.
+            reach = together(planned - center, noise)
+            said[1 + q] = center + max(abs(reach), abs(planned - center) + abs(noise) / 2) * np.sign(reach)
 
     @kernel
     def share_to_keep(self, series: Series, question: Question) -> float:

@@ -1,5 +1,3 @@
-import math
-
 import numpy as np
 
 from driftd import Array, Predictor, Query, Scalar, Scratch, State, kernel
@@ -8,32 +6,46 @@ from driftd_plugins._layers import F
 from driftd_plugins._softmax import softmax
 from driftd_plugins.predictors._targets import offset_of
 
+_MOST_LABELS = 4000.0
+"""A weight is never surer than so many labels make it, so that it can follow drift."""
+
 
 class Sparse(Predictor):
     """A linear model over a record's words, tags and other entries, hashed into ``slots`` weights that all keys share.
 
-    It corrects the first guess, by AdaGrad steps. It abstains from a record that has no entry.
+    It corrects the first guess, and abstains from a record that has no entry. It is a Kalman filter with a diagonal
+    covariance, whose weights start with the variance ``prior``. Most words mean nothing, so a weight counts for less
+    while it may be chance.
     """
 
     name = "sparse"
     reads_entries = True
     inputs: str = "-*"
     slots: int = 1 << 20
-    rate: float = 0.5
+    prior: float = 0.125
 
     weights = State(lambda plugin, _: plugin.slots * vars(plugin)["has_entries"], 2, scope="partition", dtype=F)
-    """Each with the sum of its squared slopes."""
+    """Each with the precision that the labels have added."""
     intercepts = State("outputs", 2, scope="partition", dtype=F)
+    noise = State("outputs", scope="partition")
+    """For numbers, the mean squared error."""
     count = Scalar(scope="partition")
 
     scores = Scratch("outputs")
 
     def __post_init__(self) -> None:
-        require(self.slots >= 1 and self.rate > 0, "slots and rate must be positive")
+        require(self.slots >= 1 and self.prior > 0, "slots and prior must be positive")
 
     @kernel
     def slot_of(self, entry: Array, o: int) -> int:
         return (int(entry[0]) + 7919 * o) % self.slots
+
+    @kernel
+    def effect_of(self, entry: Array, o: int) -> float:
+        cells = self.weights[self.slot_of(entry, o)]
+        weight = np.float64(cells[0])
+        evidence = weight * weight * (np.float64(cells[1]) + 1 / self.prior)
+        return float(weight * entry[1] * (evidence + 0.3) / (evidence + 1))
 
     @kernel
     def score(self, query: Query) -> None:
@@ -41,7 +53,7 @@ class Sparse(Predictor):
         for o in range(len(self.scores)):
             self.scores[o] = np.float64(self.intercepts[o, 0])
             for e in range(len(query.entries)):
-                self.scores[o] += np.float64(self.weights[self.slot_of(query.entries[e], o), 0]) * query.entries[e, 1]
+                self.scores[o] += self.effect_of(query.entries[e], o)
 
     @kernel
     def predict(self, prediction: Array, query: Query) -> None:
@@ -64,33 +76,49 @@ class Sparse(Predictor):
         """The entries share, by their weights, how far the likeliest class or the first target is from the guess."""
         o, total = int(np.argmax(prediction)) if query.classes else 0, 0.0
         for e in range(len(query.entries)):
-            query.shares[e] = np.float64(self.weights[self.slot_of(query.entries[e], o), 0]) * query.entries[e, 1]
+            query.shares[e] = self.effect_of(query.entries[e], o)
             total += query.shares[e]
         for e in range(len(query.entries)):
             query.shares[e] *= abs((prediction[o] - query.guess[o]) / total) if total else 0.0
 
     @kernel
     def learn(self, query: Query, label: Array) -> None:
-        if not len(query.entries) or not query.ready:
+        if not len(query.entries) or not query.ready or not query.weight:
             return
         self.score(query)
-        self.count, scores, size = self.count + 1, self.scores, 1e-12
-        for e in range(len(query.entries)):
-            size += query.entries[e, 1] ** 2
+        self.count, scores = self.count + 1, self.scores
         for o in range(len(label) if query.classes else 0):
             scores[o] += offset_of(query, o, False)
         if query.classes:
             softmax(scores)
         for o in range(len(label)):
-            miss = label[o] - scores[o] if query.classes else (label[o] - query.guess[o]) / query.spread[o] - scores[o]
-            miss = query.weight * min(max(miss, -3.0), 3.0)
-            rate = self.rate * (2 / size**0.25 if query.classes else 0.5 / math.sqrt(size))
-            step(self.intercepts[o], miss, rate)
-            for e in range(len(query.entries) if abs(miss) > 1e-4 else 0):
-                step(self.weights[self.slot_of(query.entries[e], o)], miss * query.entries[e, 1], rate)
+            if query.classes:
+                self.correct(query, o, label[o] - scores[o], 2 * scores[o] * (1 - scores[o]))
+                continue
+            miss = min(max((label[o] - query.guess[o]) / query.spread[o] - scores[o], -3.0), 3.0)
+            self.noise[o] += (miss * miss - self.noise[o]) / min(self.count, 256.0)
+            precision = 1 / (self.noise[o] + 1 / self.count + 1e-4)
+            self.correct(query, o, miss * precision, precision)
 
+    @kernel
+    def correct(self, query: Query, o: int, slope: float, curvature: float) -> None:
+        """The entries share the step by how unsure each is."""
+        slope, curvature, variance = query.weight * slope, query.weight * curvature, 0.0
+        most = _MOST_LABELS * (0.5 if query.classes else curvature / query.weight)
+        for e in range(len(query.entries)):
+            precision = np.float64(self.weights[self.slot_of(query.entries[e], o), 1]) + 1 / self.prior
+            variance += query.entries[e, 1] ** 2 / precision
+        variance += 1 / (np.float64(self.intercepts[o, 1]) + 1 / self.prior)
+        slope, curvature = slope / (1 + curvature * variance), curvature / (1 + curvature * variance)
+        self.step(self.intercepts[o], slope, curvature, most / 10)
+        for e in range(len(query.entries)):
+            value = query.entries[e, 1]
+            self.step(self.weights[self.slot_of(query.entries[e], o)], slope * value, curvature * value**2, most)
 
-@kernel
-def step(cells: Array, slope: float, rate: float) -> None:
-    squares = np.float64(cells[1]) + slope * slope
-    cells[0], cells[1] = np.float64(cells[0]) + rate * slope / math.sqrt(squares + 0.1), squares
+    @kernel
+    def step(self, cells: Array, slope: float, curvature: float, most: float) -> None:
+        precision = np.float64(cells[1])
+        cells[0], cells[1] = (
+            np.float64(cells[0]) + slope / (precision + 1 / self.prior),
+            min(precision + curvature, most),
+        )

@@ -1,7 +1,7 @@
 import math
 from typing import Any
 
-from driftd import Array, Example, State, StepRule, kernel
+from driftd import Array, Example, Scratch, State, StepRule, add_scaled, blend, dot, kernel
 from driftd_plugins._checks import require
 
 
@@ -39,6 +39,8 @@ class ClassMeans(StepRule):
     """The features' center at that renewal. Measuring means from it avoids cancellation."""
     weights = State("outputs", "features")
     deviation = State("features")
+    unscaled = Scratch(_block)
+    """A row of LD."""
 
     def __post_init__(self) -> None:
         require(self.memory >= 1 and self.recency >= 1, "memory and recency must be at least 1")
@@ -61,8 +63,8 @@ class ClassMeans(StepRule):
             for i in range(1, len(deviation)):
                 self.variance[i] += rate * (deviation[i] * deviation[i] - self.variance[i])
                 if i < len(self.scatter):
-                    for j in range(1, i):
-                        self.scatter[i, j] += rate * (deviation[i] * deviation[j] - self.scatter[i, j])
+                    row = self.scatter[i, 1:i]
+                    blend(row, row, 1 - rate, deviation[1:i], rate * deviation[i])
         renew = example.labels < 32 or example.labels % 32 == 0
         if renew:
             self.factorise(example.center, example.scale)
@@ -72,17 +74,15 @@ class ClassMeans(StepRule):
 
     @kernel
     def factorise(self, center: Array, scale: Array) -> None:
-        factor, inverse = self.factor, self.diagonal
+        factor, inverse, unscaled = self.factor, self.diagonal, self.unscaled
         for i in range(1, len(inverse)):
             self.origin[i] = center[i]
             floor = self.shrinkage * scale[i] * scale[i]
             pivot = self.variance[i] + floor
             if i < len(factor):
                 for j in range(1, i):
-                    total = self.scatter[i, j]
-                    for k in range(1, j):
-                        total -= factor[i, k] * factor[j, k] / (inverse[k] or 1.0)
-                    factor[i, j] = total * inverse[j]
+                    total = self.scatter[i, j] - dot(unscaled[1:j], factor[j, 1:j])
+                    factor[i, j], unscaled[j] = total * inverse[j], total if inverse[j] else 0.0
                     pivot -= total * factor[i, j]
             inverse[i] = 1 / max(pivot, floor) if floor else 0.0
 
@@ -93,12 +93,12 @@ class ClassMeans(StepRule):
         for i in range(1, len(weights)):
             weights[i] = mean[i] - self.origin[i]
             if i < len(factor):
-                for j in range(1, i):
-                    weights[i] -= factor[i, j] * weights[j]
-        for i in range(len(weights) - 1, 0, -1):
+                weights[i] -= dot(factor[i, 1:i], weights[1:i])
+        for i in range(1, len(weights)):
             weights[i] *= self.diagonal[i]
-            for j in range(i + 1, len(factor)):
-                weights[i] -= factor[j, i] * weights[j]
+        for i in range(len(weights) - 1, 0, -1):
+            if i < len(factor):
+                add_scaled(weights[1:i], factor[i, 1:i], -weights[i])
             bias -= weights[i] * (mean[i] + self.origin[i]) / 2
         weights[0] = bias
 

@@ -25,6 +25,10 @@ LABEL, PARTIAL = "@label", "@partial"
 _MOST_SILENT, _MOST_ZEROS = 1000, 10_000_000
 """A silent key gives at most so many empty windows in a row, and all keys together at most so many."""
 _MOST_OPEN = 10_000
+_FIRST_EVENTS = 6
+"""These close no window, since one wrong time among them would still set the clock."""
+_FAR = 10
+"""Times that lie so many windows past the latest events, and past the clock's reach, are taken to be wrong."""
 _MANY_LATE, _LATE_SHARE = 20, 0.005
 _NONE = -(2**62)
 
@@ -87,7 +91,7 @@ class Windows:
         self._counts["events rejected"] += len(events.rejected)
 
     def _plan(self, event: Record, time: float) -> Record:
-        settings, start = self._settings, self._grid.start(int(self._grid.numbers(np.array([time]))[0]))
+        settings, start = self._settings, self._grid.start(self._number(time))
         return {name: self._schema.values.text(event.get(name)) for name in (settings.key, *settings.known) if name} | {
             str(settings.time): start
         }
@@ -97,7 +101,9 @@ class Windows:
         numbers, now = self._grid.numbers(times), state.clock.advance(times).now
         if state.clock.count == len(rows) and self._grid.start(int(numbers[0])).timestamp() != times[0]:
             state.partial = int(numbers[0])
-        due = np.maximum.accumulate(np.concatenate([[state.due], self._grid.numbers(now - self._grace)]))
+        is_young = state.clock.count - len(rows) + np.arange(len(rows)) < _FIRST_EVENTS
+        due = np.where(is_young, _NONE, self._grid.numbers(now - self._grace))
+        due = np.maximum.accumulate(np.concatenate([[state.due], due]))
         is_late, state.due = numbers < due[:-1], int(due[-1])
         self._reject_late(events, rows[is_late], (now - times)[is_late])
         targets = events.labels[rows, 0] if self._aggregate.needs_values else np.ones(len(rows))
@@ -140,10 +146,19 @@ class Windows:
         state = self._state
         if not state.clock.count or not (state.keys or self._open):
             return None
-        due = int(
-            self._grid.numbers(np.array([max(state.clock.recent[-1], state.clock.now) + seconds - self._grace]))[0]
-        )
+        latest = max(time for time in (*state.clock.recent[-2:], state.clock.now) if time <= self._furthest_believed())
+        due = self._number(latest + seconds - self._grace)
         return due if due > state.due else None
+
+    def _furthest_believed(self) -> float:
+        clock = self._state.clock
+        if clock.count < _FIRST_EVENTS:
+            return math.inf
+        bulk = max(clock.now, float(np.median(clock.recent[-3:])))
+        return bulk + max(clock.reach, 4 * clock.stride, _FAR * self._grid.length)
+
+    def _number(self, time: float) -> int:
+        return int(self._grid.numbers(np.array([time]))[0])
 
     def close(self, due: int = _NONE) -> Iterator[Records]:
         """The records of every window that is due, or that comes before ``due``."""
@@ -158,6 +173,12 @@ class Windows:
 
     def finish(self) -> Iterator[Records]:
         """At the end of a file that nothing will follow: all that is open. The last window may be partial."""
+        furthest = self._furthest_believed()
+        for start, number in sorted((self._grid.start(number), number) for number in self._open):
+            if start.timestamp() > furthest:
+                message = f"events of {start.isoformat()} lie far after all the others, and are left out"
+                self._config.notices.say(message, identity="stray events")
+                del self._open[number]
         for number in sorted(self._open):
             yield from self.close(number)
             self._state.due = number + 1
