@@ -3,12 +3,14 @@
 import os
 import subprocess
 import sys
+import time
 from functools import partial
 
+import numpy as np
 import psutil
 
 from benchmarks import peers
-from benchmarks.common import KEYS, LONG_ROUNDS, MODELS, medians, messages, seconds, show
+from benchmarks.common import KEYS, LONG_ROUNDS, MODELS, cpu_seconds, medians, messages, seconds, show
 from support import DRIFTD, driftd
 
 COUNT = int(os.environ.get("RECORDS", 1_000_000))
@@ -22,20 +24,28 @@ def write(path, count, keys, curved=True):
 
 
 def rate(count, *command):
-    return count / seconds(subprocess.run, command, check=True, capture_output=True)
+    return rate_and_cost(count, *command)[0]
+
+
+def rate_and_cost(count, *command):
+    """The records a second, and the CPU seconds."""
+    started, cost = time.perf_counter(), cpu_seconds(*command)
+    return count / (time.perf_counter() - started), cost
 
 
 def replay(folder):
     out, peer = folder / "out.jsonl", (sys.executable, peers.__file__)
+
     for keys in KEYS:
         file, few = write(folder / "in.jsonl", COUNT, keys), write(folder / "few.jsonl", FOREST_COUNT, keys)
-        contenders = {"river": partial(rate, COUNT, *peer, "river", file, out)}
+        commands = {"river": (*peer, "river", file, out)}
         for model in MODELS:
             driftd("replay", few, "--key", "k", "--model", model)  # compiles
-            options = ("--key", "k", "--model", model, "--predictions", out)
-            contenders[model] = partial(rate, COUNT, *DRIFTD, "replay", file, *options)
-        rates = medians(contenders, LONG_ROUNDS)
+            commands[model] = (*DRIFTD, "replay", file, "--key", "k", "--model", model, "--predictions", out)
+        rounds = [[rate_and_cost(COUNT, *command) for command in commands.values()] for _ in range(LONG_ROUNDS)]
+        rates, costs = (dict(zip(commands, figures, strict=True)) for figures in np.median(rounds, axis=0).T)
         show(f"{keys} keys", rates, targets={"auto": 2.5})
+        print("CPU seconds:", ", ".join(f"{name} {own:.1f}" for name, own in costs.items()))
         if keys == 1:  # once, and on few records
             forest = rate(FOREST_COUNT, *peer, "forest", few, out)
             show(f"{keys} keys", {"forest": forest, "auto": rates["auto"]}, "forest", {"auto": 150})

@@ -114,14 +114,22 @@ def serve(folder):
 
 
 def labels_due(folder):
-    """Single requests, one after another, that each make a held label fall due."""
-    records = [{**msgspec.json.decode(value), "t": n} for n, (_, value) in enumerate(messages(20_000 + KEYS, KEYS))]
-    bodies = [msgspec.json.encode({**record, "t": 20_500}) for record in records[20_000:]]
-    for model in MODELS:
-        replay(records[:20_000], state_dir=folder / f"due-{model}", model=model, key="k", time="t", label_delay="10m")
-        with serving(folder / "log", folder / f"due-{model}") as server:
+    """Single requests, one after another, that each make held labels fall due: their key's own, or every key's."""
+    stream = enumerate(messages(20_000 + KEYS, KEYS))
+    records = [{**msgspec.json.decode(value), "t": n, "id": n} for n, (_, value) in stream]
+    bodies = [msgspec.json.encode({**record, "t": 20_100}) for record in records[20_000:]]
+    holding = {
+        "delay": {"label_delay": "10m", "ignore": "id"},
+        "default": {"id": "id", "label_default": 0, "label_timeout": "10m"},
+    }
+    print("target: 2,000 requests/s")
+    for name, options in holding.items():
+        replay(records[:20_000], state_dir=folder / name, key="k", time="t", **options)
+        with serving(folder / "log", folder / name) as server:
             latencies, seconds = uvloop.run(load(server.port, bodies, 1))
-        print(f"{model:5} median {1000 * np.median(latencies):.1f} ms, {len(latencies) / seconds:,.0f} requests/s")
+        print(
+            f"--label-{name:8} median {1000 * np.median(latencies):.1f} ms, {len(latencies) / seconds:,.0f} requests/s"
+        )
 
 
 def follow(folder):

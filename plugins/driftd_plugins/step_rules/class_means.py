@@ -57,7 +57,8 @@ class ClassMeans(StepRule):
         count, deviation = min(self.counts[label], self.memory), self.deviation
         for j in range(1, len(deviation)):
             deviation[j] = example.center[j] + example.scale[j] * example.x[j] - self.means[label, j]
-            self.means[label, j] += deviation[j] / count
+            mean = self.means[label, j] + deviation[j] / count
+            self.means[label, j] = mean if abs(mean) > 1e-100 else 0.0  # or products would be denormal, and slow
         if self.counts[label] > 1:
             rate = 1 / min(example.labels + 1, 1000.0)
             for i in range(1, len(deviation)):
