@@ -17,7 +17,7 @@ from driftd.settings import Settings
 from driftd.streams.messages import Decoder
 from driftd.streams.replay import open_worker
 from driftd.streams.replay import replay as run
-from driftd.streams.sources import Readable, RecordSource
+from driftd.streams.sources import RecordInput, RecordSource
 from driftd.testing import replay
 from support import linear_records, predicted, summary_of
 
@@ -169,7 +169,7 @@ def test_a_new_key_on_every_record(caplog):
     config = Config(Settings(key="k", max_keys=100))
     with open_worker(config, None) as worker:
         chunks = ((range(50), [{"k": 50 * c + n, "y": 1} for n in range(50)]) for c in range(40))
-        run(worker, RecordSource(worker, Readable("keys", lambda: chunks, False), False))
+        run(worker, RecordSource(worker, RecordInput("keys", lambda: chunks, False), False))
         held = worker.owned[FILE]
         assert held.keys <= 100
         assert held.keys + held.partition.counts["evicted"] == 2000

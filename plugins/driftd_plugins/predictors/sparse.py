@@ -6,8 +6,9 @@ from driftd_plugins._layers import F
 from driftd_plugins._softmax import softmax
 from driftd_plugins.predictors._targets import offset_of
 
-_MOST_LABELS = 4000.0
-"""A weight is never surer than so many labels make it, so that it can follow drift."""
+_OF_NUMBERS, _OF_CLASSES = (200.0, 30.0), (2000.0, 200.0)
+"""A weight, and the intercept, are never surer than so many telling labels make them. So they can follow drift, and
+undo what they learned while the others were wrong."""
 
 
 class Sparse(Predictor):
@@ -22,7 +23,7 @@ class Sparse(Predictor):
     reads_entries = True
     inputs: str = "-*"
     slots: int = 1 << 20
-    prior: float = 0.125
+    prior: float = 0.5
 
     weights = State(lambda plugin, _: plugin.slots * vars(plugin)["has_entries"], 2, scope="partition", dtype=F)
     """Each with the precision that the labels have added."""
@@ -41,10 +42,16 @@ class Sparse(Predictor):
         return (int(entry[0]) + 7919 * o) % self.slots
 
     @kernel
-    def effect_of(self, entry: Array, o: int) -> float:
+    def precision_of(self, cells: Array, query: Query) -> float:
+        """Classes start surer, since the weights of two of them move apart."""
+        return float(np.float64(cells[1]) + (4 if query.classes else 1) / self.prior)
+
+    @kernel
+    def effect_of(self, query: Query, e: int, o: int) -> float:
+        entry = query.entries[e]
         cells = self.weights[self.slot_of(entry, o)]
         weight = np.float64(cells[0])
-        evidence = weight * weight * (np.float64(cells[1]) + 1 / self.prior)
+        evidence = weight * weight * self.precision_of(cells, query)
         return float(weight * entry[1] * (evidence + 0.3) / (evidence + 1))
 
     @kernel
@@ -53,7 +60,7 @@ class Sparse(Predictor):
         for o in range(len(self.scores)):
             self.scores[o] = np.float64(self.intercepts[o, 0])
             for e in range(len(query.entries)):
-                self.scores[o] += self.effect_of(query.entries[e], o)
+                self.scores[o] += self.effect_of(query, e, o)
 
     @kernel
     def predict(self, prediction: Array, query: Query) -> None:
@@ -76,14 +83,14 @@ class Sparse(Predictor):
         """The entries share, by their weights, how far the likeliest class or the first target is from the guess."""
         o, total = int(np.argmax(prediction)) if query.classes else 0, 0.0
         for e in range(len(query.entries)):
-            query.shares[e] = self.effect_of(query.entries[e], o)
+            query.shares[e] = self.effect_of(query, e, o)
             total += query.shares[e]
         for e in range(len(query.entries)):
             query.shares[e] *= abs((prediction[o] - query.guess[o]) / total) if total else 0.0
 
     @kernel
     def learn(self, query: Query, label: Array) -> None:
-        if not len(query.entries) or not query.ready or not query.weight:
+        if not len(query.entries) or not query.ready:
             return
         self.score(query)
         self.count, scores = self.count + 1, self.scores
@@ -103,22 +110,19 @@ class Sparse(Predictor):
     @kernel
     def correct(self, query: Query, o: int, slope: float, curvature: float) -> None:
         """The entries share the step by how unsure each is."""
-        slope, curvature, variance = query.weight * slope, query.weight * curvature, 0.0
-        most = _MOST_LABELS * (0.5 if query.classes else curvature / query.weight)
+        most, most_for_intercept = _OF_CLASSES if query.classes else _OF_NUMBERS
+        unit = 1.0 if query.classes else curvature
+        variance = 1 / self.precision_of(self.intercepts[o], query)
         for e in range(len(query.entries)):
-            precision = np.float64(self.weights[self.slot_of(query.entries[e], o), 1]) + 1 / self.prior
-            variance += query.entries[e, 1] ** 2 / precision
-        variance += 1 / (np.float64(self.intercepts[o, 1]) + 1 / self.prior)
-        slope, curvature = slope / (1 + curvature * variance), curvature / (1 + curvature * variance)
-        self.step(self.intercepts[o], slope, curvature, most / 10)
+            cells = self.weights[self.slot_of(query.entries[e], o)]
+            variance += query.entries[e, 1] ** 2 / self.precision_of(cells, query)
+        share = query.weight / (1 + query.weight * curvature * variance)
+        self.step(self.intercepts[o], query, share * slope, share * curvature, most_for_intercept * unit)
         for e in range(len(query.entries)):
-            value = query.entries[e, 1]
-            self.step(self.weights[self.slot_of(query.entries[e], o)], slope * value, curvature * value**2, most)
+            cells, value = self.weights[self.slot_of(query.entries[e], o)], query.entries[e, 1]
+            self.step(cells, query, share * slope * value, share * curvature * value**2, most * unit)
 
     @kernel
-    def step(self, cells: Array, slope: float, curvature: float, most: float) -> None:
-        precision = np.float64(cells[1])
-        cells[0], cells[1] = (
-            np.float64(cells[0]) + slope / (precision + 1 / self.prior),
-            min(precision + curvature, most),
-        )
+    def step(self, cells: Array, query: Query, slope: float, curvature: float, most: float) -> None:
+        cells[0] = np.float64(cells[0]) + slope / self.precision_of(cells, query)
+        cells[1] = min(np.float64(cells[1]) + curvature, most)
