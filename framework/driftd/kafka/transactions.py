@@ -114,8 +114,8 @@ class Transactions:
 
 
 def _cause_of(error: KafkaException, sender: Sender) -> KafkaException:
-    """A message is purged because its transaction has failed. The refusal to begin another says why."""
-    if error.args[0].code() in (KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT):
+    """A message is purged, or refused, because its transaction has failed. The refusal to begin another says why."""
+    if error.args[0].code() in (KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT, KafkaError._STATE):
         try:
             sender.producer.begin_transaction()
         except KafkaException as refusal:
