@@ -6,7 +6,7 @@ import time
 import pytest
 
 from driftd.kafka.cluster import Cluster
-from driftd.kafka.transactions import Transactions
+from driftd.kafka.transactions import AbortedError, Transactions
 from support import driftd, linear_records, summary_of, tokens, wait_for, write_lines
 from support.clicks import CLICKS, impressions
 from support.workers import IMPATIENT, as_messages, consume_to_end
@@ -139,3 +139,11 @@ class Unreachable:
 
     def abort_transaction(self, seconds):
         raise TimeoutError
+
+
+def test_a_message_that_follows_a_failed_one_names_the_first_failure(kafka):
+    topic, transactions = kafka.topic(), Transactions(Cluster(kafka.address, {}), kafka.topic())
+    with pytest.raises(AbortedError, match="too large"), transactions.sending(0) as sender:
+        sender.send(topic, bytes(5_000_000), None)
+        sender.producer.flush()
+        sender.send(topic, b"next", None)
