@@ -1,4 +1,4 @@
-"""SetupWarnings with groups, topics and brokers, on Apache Kafka."""
+"""Slips with groups, topics and brokers, on Apache Kafka."""
 
 import json
 import time
@@ -39,9 +39,10 @@ def test_two_topics_that_were_loaded_one_after_the_other(kafka, tmp_path, labels
     assert f"--labels-topic {topics[True]}" in consume_to_end(kafka, topics[False], *CLICK_FLAGS, status=1)
 
 
-def test_a_second_job_in_the_same_group_stops_and_the_first_goes_on(kafka, start_worker):
+@pytest.mark.parametrize("name", [(), ("-X", "client.id=shop")], ids=["unnamed", "named"])
+def test_a_second_job_in_the_same_group_stops_and_the_first_goes_on(kafka, start_worker, name):
     topic = filled(kafka)
-    first = start_worker(topic, *MODEL, *IMPATIENT, "--checkpoint-interval", 600)
+    first = start_worker(topic, *MODEL, *IMPATIENT, *name, "--checkpoint-interval", 600)
     wait_for(lambda: first.total("driftd_labels_total", outcome="learned") == 300)
     assert "give another --group" in consume_to_end(kafka, topic, *MODEL, *IMPATIENT, "--target", "a", status=1)
     assert first.total("driftd_rebalanced_partitions_total") == 1

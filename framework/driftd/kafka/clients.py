@@ -30,7 +30,7 @@ class Clients:
         if reserved := [name for name in _RESERVED if name in properties]:
             hint = "; give --group" if reserved[0] == "group.id" else ""
             raise UsageError(f"driftd sets {reserved[0]} itself{hint}")
-        self._properties: dict[str, Any] = {**properties, "bootstrap.servers": brokers}
+        self._properties: dict[str, Any] = {"client.id": "driftd", **properties, "bootstrap.servers": brokers}
         if TOKEN_HOOK in properties:
             self._properties[TOKEN_HOOK] = token_hook(properties)
         self.last_error: KafkaError | None = None
@@ -54,11 +54,12 @@ class Clients:
             defaults["message.timeout.ms"] = int(1000 * DEADLINE_SECONDS)
         return self._make(Producer, defaults, fixed)
 
-    def consumer(self, group: str, client_id: str = "driftd", **fixed: Any) -> Consumer:
-        """It joins ``group`` only if it subscribes."""
-        defaults: dict[str, Any] = {"client.id": client_id, "fetch.queue.backoff.ms": 10, "fetch.wait.max.ms": 100}
+    def consumer(self, group: str, suffix: str = "", **fixed: Any) -> Consumer:
+        """It joins ``group`` only if it subscribes. Its client id ends with ``suffix``."""
+        defaults: dict[str, Any] = {"fetch.queue.backoff.ms": 10, "fetch.wait.max.ms": 100}
         always = {
             "group.id": group,
+            "client.id": self._properties["client.id"] + suffix,
             "enable.auto.commit": False,
             "enable.auto.offset.store": False,
             "enable.partition.eof": True,
@@ -73,7 +74,6 @@ class Clients:
         """In ``fixed``, an underscore stands for a dot."""
         quiet = {} if "debug" in self._properties else {"log_level": 0, "logger": _SILENT}
         given = {
-            "client.id": "driftd",
             "reconnect.backoff.max.ms": max(2000, self._first_backoff()),
             # After a broker has died, a client can go on waiting for it until it next asks who leads.
             "topic.metadata.refresh.interval.ms": 3000,

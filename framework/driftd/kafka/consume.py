@@ -76,7 +76,7 @@ def consume(config: Config, cluster: Cluster, job: Job, status: Status, stop: Ca
         group.check_free(topics[0])  # compiling can take long
 
         def consumer() -> Consumer:
-            return stack.enter_context(contextlib.closing(cluster.clients.consumer(job.group, group.client_id)))
+            return stack.enter_context(contextlib.closing(cluster.clients.consumer(job.group, group.client_suffix)))
 
         consumers, has_default = [consumer() for _ in topics], config.settings.label_default is not None
         intake = Intake(cluster, topics, consumers, bounded=False, has_default=has_default)

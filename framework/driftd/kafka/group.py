@@ -1,7 +1,7 @@
 """Keeps a job out of a consumer group that belongs to another.
 
-A job has a fingerprint, which its workers show in their client id, and which goes with the offsets that they commit.
-Both are checked before the worker joins the group, so the job that was there first loses nothing.
+A job has a fingerprint, with which its workers end their client id, and which goes with the offsets that they
+commit. Both are checked before the worker joins the group, so the job that was there first loses nothing.
 """
 
 import logging
@@ -25,7 +25,7 @@ log = logging.getLogger("driftd")
 CHANGELOG_MARK = "driftd changelog"
 """What the metadata of a group offset begins with, if it was committed with a checkpoint in the changelog."""
 _FOLDER_MARK = "driftd folder"
-_CLIENT = re.compile(r"driftd-[0-9a-f]{8}")
+_CLIENT = re.compile(r".*(-job-[0-9a-f]{8})")
 
 
 class Group:
@@ -37,7 +37,7 @@ class Group:
         self._in_words = ", ".join(f"{name} was {value!r}" for name, value in fixed_options(settings).items())[:500]
         folder = job.state_dir and str(job.state_dir.resolve())
         others = job.topic, job.labels_topic, job.merge_partitions, folder, settings.id, settings.horizon
-        self.client_id = f"driftd-{_fingerprint([self._purpose, model_options(settings), *others])}"
+        self.client_suffix = f"-job-{_fingerprint([self._purpose, model_options(settings), *others])}"
 
     def mark(self, has_learned: bool) -> str:
         """The metadata for the offsets of a checkpoint. One that has learned nothing may be taken over."""
@@ -57,7 +57,7 @@ class Group:
                 raise self._taken(f"was made with other model options: {options}")
         # A worker that was killed stays a member until its session has timed out.
         deadline, has_told = time.monotonic() + self._cluster.clients.session_seconds + 3, False
-        while any(_CLIENT.fullmatch(id_) and id_ != self.client_id for id_ in self._cluster.members(self._job.group)):
+        while self._running_jobs() - {self.client_suffix}:
             if time.monotonic() > deadline:
                 raise self._taken("has running workers with other options")
             if not has_told:
@@ -74,6 +74,9 @@ class Group:
                 f"but {store} has no checkpoint of it, so all outputs would go out again. Give the --state-dir that "
                 "the group had, if it had one, or restore a snapshot. To learn afresh, use another --group"
             )
+
+    def _running_jobs(self) -> set[str]:
+        return {match[1] for match in map(_CLIENT.fullmatch, self._cluster.members(self._job.group)) if match}
 
     def _taken(self, why: str) -> DriftdError:
         return DriftdError(
