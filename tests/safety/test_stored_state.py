@@ -74,6 +74,20 @@ def test_an_overlap_is_found_after_the_exports_have_gained_a_field(run, records,
     assert run(wider[80:], **options).summary["learned"] == 300
 
 
+@pytest.mark.parametrize("first", [0, 50, 199, 200])
+def test_an_overlap_is_found_after_the_exports_have_lost_a_field(run, first):
+    run([record | {"old": n % 3} for n, record in enumerate(TIMED[:200])], time="t")
+    assert run(TIMED[first:250], time="t").summary["learned"] == 250
+    assert run(TIMED[180:], time="t").summary["learned"] == 300
+
+
+@pytest.mark.parametrize("first", [100, 205])
+def test_an_export_that_has_lost_a_field_goes_on_within_a_day(run, first):
+    records = [record | {"t": 1_700_000_000 + 86400 * (n // 10)} for n, record in enumerate(UNTIMED)]
+    run([record | {"old": n % 3} for n, record in enumerate(records[:205])], time="t")
+    assert run(records[first:], time="t").summary["learned"] == 300
+
+
 def test_corrections_that_are_left_out_are_counted(run, caplog):
     run(TIMED, time="t")
     run([*TIMED[10:297], *(record | {"y": 0} for record in TIMED[297:])], time="t")

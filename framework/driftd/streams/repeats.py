@@ -83,7 +83,7 @@ class Repeats:
         return (lines, records) if len(new) == len(prints) else ([lines[i] for i in new], [records[i] for i in new])
 
     def _fingerprints(self, records: Records) -> tuple[NDArray[np.uint64], NDArray[np.uint64]]:
-        """Those of the records, and those under which an earlier file with fewer fields may have had them."""
+        """Those of the records, and those under which an earlier file with other fields may have had them."""
         flats = list(map(self._flattened, records))
         prints = np.fromiter(map(self._fingerprint, flats, repeat(self._arrival)), "<u8", len(flats))
         as_before = prints.copy()
@@ -91,7 +91,30 @@ class Repeats:
             rows = np.flatnonzero(~self._is_known(as_before))
             narrow = np.array([self._fingerprint(flats[row], arrival) for row in rows.tolist()], "<u8")
             as_before[rows] = np.where(self._is_known(narrow), narrow, prints[rows])
+        if self._is_identified and len(prints) and self._lacks_a_field(flats):
+            wider = self._in_the_same_places(prints)
+            is_same = (wider & 1) == (prints[: len(wider)] & 1)  # a label that has only now come is news
+            as_before[: len(wider)][is_same] = wider[is_same]
         return prints, as_before
+
+    def _lacks_a_field(self, flats: Sequence[Record | BadRecordError]) -> bool:
+        lacking = set(self._arrivals)
+        for flat in flats:
+            if not isinstance(flat, BadRecordError) and not (lacking := lacking.difference(map(str, flat))):
+                break
+        return bool(lacking)
+
+    def _in_the_same_places(self, prints: NDArray[np.uint64]) -> NDArray[np.uint64]:
+        """The earlier records that have the same keys, times and ids in the same order, until either lot ends."""
+        places, earlier = prints >> _WHERE, self._earlier >> _WHERE
+        starts = np.flatnonzero(earlier == places[0]).tolist()
+        for start in starts:
+            stretch = earlier[start : start + len(places)]
+            if np.array_equal(stretch, places[: len(stretch)]):
+                is_unique = len(starts) == 1 and (len(stretch) > 1 or start == len(earlier) - 1)
+                if is_unique or (len(stretch) >= _RUN and np.ptp(stretch)):
+                    return self._earlier[start : start + len(stretch)]
+        return self._earlier[:0]
 
     def _is_known(self, prints: NDArray[np.uint64]) -> NDArray[np.bool_]:
         return np.asarray(np.searchsorted(self._sorted, prints) < np.searchsorted(self._sorted, prints, "right"))
