@@ -93,6 +93,30 @@ def test_forecasts_recover_from_a_change_of_unit_and_from_a_wild_label():
     assert np.abs(1000 * said[321:350] / usual[321:350] - 1).mean() < 0.1
 
 
+def last_forecasts(tmp_path, days, y):
+    file = write_lines(tmp_path / "in.jsonl", [{"t": str(t), "y": v} for t, v in zip(days, y.tolist(), strict=True)])
+    (found,) = summary_of("forecast", file, "--time", "t", "--horizon", "1d..7d")["keys"]
+    return [made["time"][:10] for made in found["forecasts"]], [made["prediction"] for made in found["forecasts"]]
+
+
+@pytest.mark.parametrize("place", [299, 295])
+@pytest.mark.parametrize("year", [2024, 2203])
+def test_a_mistyped_year_does_not_move_the_forecasts(tmp_path, place, year):
+    usual = np.resize([100.0, 120, 90, 110, 150, 200, 60], 310) + np.arange(310)
+    days = [day.replace(year=year) if n == place else day for n, day in enumerate(DAYS[:300])]
+    times, said = last_forecasts(tmp_path, days, usual[:300] + np.random.default_rng(0).normal(0, 2, 300))
+    first = 299 if place == 299 else 300
+    assert times == list(map(str, DAYS[first : first + 7]))
+    assert said == pytest.approx(usual[first : first + 7], rel=0.03)
+
+
+def test_forecasts_go_on_from_the_second_record_after_years_of_rest(tmp_path):
+    y = np.random.default_rng(0).normal(100, 2, 302)
+    times, said = last_forecasts(tmp_path, [*DAYS[:300], *DAYS[1100:1102]], y)
+    assert times == list(map(str, DAYS[1102:1109]))
+    assert said == pytest.approx([100] * 7, rel=0.05)
+
+
 def test_a_horizon_that_is_asked_for_later_starts_warm(tmp_path):
     y = np.resize([100.0, 120, 90, 110, 150, 200, 60], 100) + np.random.default_rng(0).normal(0, 2, 100)
     replay(

@@ -38,6 +38,8 @@ _MEAN, _LOWER, _UPPER, _NAIVE, _FIRST_LEVEL = range(5)
 _MOST_PLANS = 2048
 _LARGE, _SMALL = (8192, (288, 1008)), (1024, (96, 168))
 """The most forecasts that wait, and phases of each cycle: for a lone series, and for each of many keys."""
+_STRAY_SECONDS, _STRAY_STEPS = 360 * 86400.0, 8.0
+"""A lone record that lies further ahead than both is taken to have a mistyped year."""
 
 
 class ForecastValues(Operation):
@@ -95,6 +97,8 @@ class Forecasts(Stage):
     origin = Scalar(math.nan)
     origin_offset = Scalar()
     """The time of the key's latest record."""
+    stray = Scalar(math.nan)
+    """The time of a record that has come since, and lies too far ahead to be believed alone."""
     records = Scalar()
     scales = State(3, _FEATURES)
     """The count, mean and spread of each number."""
@@ -118,6 +122,7 @@ class Forecasts(Stage):
 
     features = Scratch(2 * _FEATURES)
     said = Scratch("horizons", 1 + GRID + MEMO)
+    tracks_ahead = Scratch("horizons")
     awaited = Scratch("horizons")
     places = Scratch("horizons")
     memo = Scratch(MEMO)
@@ -193,11 +198,12 @@ class Forecasts(Stage):
         if operation.is_plan():
             self.plans.add(operation.moment, operation.known_fields[: self.planned_fields])
             return
+        is_stray, follows_stray = self.is_stray(operation), not math.isnan(self.stray)
         for t in range(0 if operation.peeks() else len(self.lines)):
             rhythm = self.lines[t].rhythm
             if rhythm.changed and rhythm.chosen[1, 0] + rhythm.chosen[1, 1] <= self.phases:
                 self.start_over(self.lines[t])
-            if operation.learns() and operation.verdict == NEWS and not operation.lacking[t]:
+            if operation.learns() and operation.verdict == NEWS and not operation.lacking[t] and not is_stray:
                 self.settle(operation, t)
                 self.learn(operation, t)
         if operation.peeks():
@@ -206,9 +212,19 @@ class Forecasts(Stage):
             operation.correlation = min(max((self.together[0] + 0.3 * 0.3) / (self.together[1] + 0.3), 0.0), 1.0)
         if operation.predicts() and not math.isnan(operation.due[0]):
             self.note_record(operation)
+            if not operation.peeks():
+                self.move_origin(operation, is_stray)
             for t in range(len(self.lines)):
                 if self.lines[t].rhythm.count:
-                    self.forecast(operation, t)
+                    self.forecast(operation, t, follows_stray)
+
+    @kernel
+    def is_stray(self, operation: ForecastValues) -> bool:
+        """A second record soon after the first shows that time has really leapt, as the partition's clock can."""
+        rhythm = self.lines[0].rhythm
+        reach = max(_STRAY_SECONDS, _STRAY_STEPS * rhythm.step)
+        is_far = operation.moment - self.origin > reach and operation.moment - operation.now > reach
+        return bool(rhythm.timed and rhythm.step and is_far and not 0 < operation.moment - self.stray <= reach)
 
     @kernel
     def start_over(self, line: Line) -> None:
@@ -276,17 +292,25 @@ class Forecasts(Stage):
             for value in operation.ahead_known[h, :fields]:
                 is_planned = is_planned or not math.isnan(value)
             operation.unplanned += not is_planned
-        is_late = 0 < self.origin - operation.moment <= OUT_OF_ORDER * step or operation.verdict != NEWS
-        if not operation.peeks() and not is_late:
-            self.origin, self.origin_offset = operation.moment, operation.offset
+
+    @kernel
+    def move_origin(self, operation: ForecastValues, is_stray: bool) -> None:
+        is_late = 0 < self.origin - operation.moment <= OUT_OF_ORDER * self.lines[0].rhythm.step
+        if is_stray:
+            self.stray = operation.moment
+        elif operation.verdict == NEWS and not is_late:
+            self.origin, self.origin_offset, self.stray = operation.moment, operation.offset, math.nan
             copy_cells(self.latest, self.features)
 
     @kernel
-    def forecast(self, operation: ForecastValues, t: int) -> None:
+    def forecast(self, operation: ForecastValues, t: int, follows_stray: bool) -> None:
+        """The tracks go with any date, so they have no say just after a stray one."""
         line, rhythm, said = self.lines[t], self.lines[t].rhythm, self.said
         self.choose_awaited(operation, line)
         said[:] = math.nan
-        tracks, tracks_now = operation.ahead[t], operation.typical_now[t]
+        tracks, tracks_now = self.tracks_ahead, math.nan if follows_stray else operation.typical_now[t]
+        for h in range(len(tracks)):
+            tracks[h] = math.nan if follows_stray else operation.ahead[t, h]
         question = Question(
             operation.moment, operation.due, operation.ahead_known, tracks, tracks_now, self.features, self.awaited
         )
