@@ -55,7 +55,7 @@ def start(folder):
     file, environment = write(folder / "one.jsonl", 1, 1), {**os.environ, "NUMBA_CACHE_DIR": str(folder / "cache")}
     run = partial(seconds, driftd, "replay", file, "--key", "k", env=environment)
     print(f"first ever start, to the end of one record: {run():.1f} s (target: at most 30)")
-    times = medians({"warm": run, "help": partial(seconds, driftd, "--help")}, 7)
+    times = medians({"warm": run, "help": partial(seconds, driftd, "--help", env=environment)}, 7)
     print(f"warm start: {times['warm']:.2f} s\n--help: {times['help']:.2f} s")
 
 
