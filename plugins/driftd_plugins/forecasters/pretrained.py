@@ -19,9 +19,12 @@ MEAN_WEIGHT, MEAN_REACH = 0.15, 20.0
 """The mean's squared loss counts for so much beside each quantile's, and is linear beyond so many units."""
 _QUANTILES = len(LEVELS)
 _LOW, _MEDIAN, _HIGH = (1 + LEVELS.index(level) for level in (0.05, 0.5, 0.95))
-_BATCH, _RECENT, _RECENT_SPAN = 32, 8, 2000
-"""A batch has some of the latest outcomes, and for the rest any that are kept."""
-_TARGET, _SERIAL, _UNIT, _SHIFT, _LOWER, _UPPER, _LEAD = range(7)
+_BATCH = 32
+_RECENCY = 3.5
+"""A sample's age is a uniform share of all outcomes to this power, so half of a batch comes from the latest tenth."""
+_MOST_STAKE = 1.5
+"""The logarithm of the most by which a sample's weight may differ from the usual, so that no series rules the net."""
+_TARGET, _SERIAL, _UNIT, _SHIFT, _LOWER, _UPPER, _LEAD, _WEIGHT = range(8)
 _LEAD_GROUPS = 20
 """Each covers half a doubling of the lead."""
 _DOUBT = 0.025
@@ -44,7 +47,8 @@ class Pretrained(Inputs):
     """One small net for all keys and horizons, which corrects a mix of simple rules and the tracks.
 
     It starts from weights that were trained on synthetic series. Every few labels it takes a step of Adam on a batch
-    from the last ``memory`` forecasts that it kept, under the pinball loss and, for the mean, the squared loss.
+    from the last ``memory`` forecasts that it kept, the latest most often, under the pinball loss and, for the mean,
+    the squared loss.
     """
 
     name = "pretrained"
@@ -59,14 +63,16 @@ class Pretrained(Inputs):
     head = State(4, HIDDEN, OUTPUTS, scope="partition", dtype=F)
     linear = State(4, INPUTS, OUTPUTS, scope="partition", dtype=F)
     samples = State("memory", INPUTS, scope="partition", dtype=F)
-    notes = State("memory", 7, scope="partition")
-    """Of each sample: its target once known, its number, unit, mean less the base, interval, and group of leads."""
+    notes = State("memory", 8, scope="partition")
+    """Of each sample: its target once known, number, unit, mean less the base, interval, group of leads and weight."""
     settled = State("memory", scope="partition", dtype=F)
     """The samples in the order in which their labels came."""
     widening = State(BANDS, scope="partition")
     """The logarithm of the factor that makes the central 90% hold as many. A net is too sure of what it has learned."""
     lead_widening = State(_LEAD_GROUPS, scope="partition")
     """What each group of leads needs beyond that of its band."""
+    usual_units = State(2, _LEAD_GROUPS, scope="partition")
+    """For each group of leads: the number of samples, and a fading mean of the logarithms of their units."""
     kept = Scalar(scope="partition")
     outcomes = Scalar(scope="partition")
     asked = Scalar(scope="partition")
@@ -133,7 +139,7 @@ class Pretrained(Inputs):
                 )
             memo[0], memo[2], memo[3] = -1.0, self.frames[h, 2] - said[h, 0], self.frames[h, 3] - said[h, 0]
             is_telling = question.awaited[h] and self.x[h, 0] and not is_unplanned  # or it would learn the doubt too
-            if is_telling and self.random(1 << 20) < share * (1 << 20):
+            if is_telling and self.uniform() < share:
                 slot, memo[0] = int(self.kept) % self.memory, self.kept % (_SERIALS // self.memory * self.memory)
                 copy_row(self.samples[slot], self.x[h])
                 note = self.notes[slot]
@@ -144,10 +150,19 @@ class Pretrained(Inputs):
                     said[h, 0] - self.frames[h, 0],
                 )
                 note[_LOWER], note[_UPPER] = said[h, _LOW] - said[h, 0], said[h, _HIGH] - said[h, 0]
-                note[_LEAD] = group
+                note[_LEAD], note[_WEIGHT] = group, self.weigh(group, unit)
                 if self.whole > 0.99 and unit < 1.5:  # a few whole numbers cannot hold just 90%
                     note[_LOWER] = note[_UPPER]
                 self.kept += 1
+
+    @kernel
+    def weigh(self, group: int, unit: float) -> float:
+        """The net's errors are in a sample's own unit, so one with a large unit has more at stake."""
+        counts, means = self.usual_units[0], self.usual_units[1]
+        counts[group] = min(counts[group] + 1, 4000.0)
+        means[group] += (math.log(unit) - means[group]) / counts[group]
+        stake = min(max(math.log(unit) - means[group], -_MOST_STAKE), _MOST_STAKE)
+        return math.exp(stake) / (1 + _REPETITION * group)
 
     @kernel
     def add_doubt(self, said: Array) -> None:
@@ -193,9 +208,9 @@ class Pretrained(Inputs):
                     widening[place] = min(max(widening[place] + (miss - 0.1) / patience, -0.4), 0.5)
 
     @kernel
-    def random(self, below: int) -> int:
+    def uniform(self) -> float:
         self.seed = next_seed(self.seed)
-        return int(self.seed) % below
+        return int(self.seed) % (1 << 20) / (1 << 20)
 
     @kernel
     def forward(self, rows: int, which: int) -> None:
@@ -209,10 +224,10 @@ class Pretrained(Inputs):
     def train(self) -> None:
         kept, targets, weights = min(int(self.outcomes), self.memory), self.frames[:, 0], self.frames[:, 1]
         for row in range(_BATCH):
-            back = self.random(min(kept, _RECENT_SPAN) if row < _RECENT else kept)
+            back = int(kept * self.uniform() ** _RECENCY)
             slot = int(self.settled[(int(self.outcomes) - 1 - back) % self.memory])
             copy_row(self.x[row], self.samples[slot])
-            targets[row], weights[row] = self.notes[slot, _TARGET], 1 / (1 + _REPETITION * self.notes[slot, _LEAD])
+            targets[row], weights[row] = self.notes[slot, _TARGET], self.notes[slot, _WEIGHT]
         self.forward(_BATCH, WEIGHTS)
         for row in range(_BATCH):
             slopes, target = self.outputs[row], targets[row]
