@@ -20,6 +20,10 @@ MEAN_WEIGHT, MEAN_REACH = 0.15, 20.0
 _QUANTILES = len(LEVELS)
 _LOW, _MEDIAN, _HIGH = (1 + LEVELS.index(level) for level in (0.05, 0.5, 0.95))
 _BATCH = 32
+_MEDIAN_WEIGHT = 3.0
+"""Online, the median counts for so many quantiles. Otherwise the tails would take most of what the net can learn."""
+_FIRST_PACE, _OUTPUT_PACE, _OWN_PACE = 1.5, 0.6, 3.0
+"""Factors of the rate: for the first layer, for the weights of the outputs, and for inputs that were not pretrained."""
 _RECENCY = 3.5
 """A sample's age is a uniform share of all outcomes to this power, so half of a batch comes from the latest tenth."""
 _MOST_STAKE = 1.5
@@ -54,9 +58,9 @@ class Pretrained(Inputs):
     name = "pretrained"
     memory: int = 32768
     rate: float = 3e-4
-    every: float = 8.0
+    every: float = 6.0
     eager: float = 30_000.0
-    average: float = 50.0
+    average: float = 80.0
 
     first = State(4, INPUTS, HIDDEN, scope="partition", dtype=F)
     second = State(4, HIDDEN, HIDDEN, scope="partition", dtype=F)
@@ -234,6 +238,7 @@ class Pretrained(Inputs):
             slopes[0] = MEAN_WEIGHT * min(max(np.float64(slopes[0]) - target, -MEAN_REACH), MEAN_REACH)
             for q in range(_QUANTILES):
                 slopes[1 + q] = (np.float64(slopes[1 + q]) > target) - LEVELS[q]
+            slopes[_MEDIAN] *= _MEDIAN_WEIGHT
             for o in range(OUTPUTS):
                 slopes[o] *= weights[row]
             slopes[0 if target == _AWAITED else 1 + _QUANTILES :] = 0.0  # a newer sample may have taken the slot
@@ -252,14 +257,17 @@ class Pretrained(Inputs):
         product(self.blame[0], self.blame[1], self.turned)
         gate(self.blame[0], one)
         product(self.narrow_slope[:HIDDEN], two.T, slopes)
-        adam(self.head, self.narrow_slope, 0, HIDDEN, rate, 1.0, share)
+        adam(self.head, self.narrow_slope, 0, HIDDEN, rate * _OUTPUT_PACE, 1.0, share)
         product(self.turned, one.T, self.blame[1])
         adam(self.second, self.turned, 0, HIDDEN, rate, 1.0, share)
         product(self.wide_slope, x.T, self.blame[0])
         product(self.narrow_slope, x.T, slopes)
-        for planes, slope in (self.first, self.wide_slope), (self.linear, self.narrow_slope):
-            adam(planes, slope, 0, PRETRAINED, rate, 1.0, share)
-            adam(planes, slope, PRETRAINED, INPUTS, 3 * rate, 1 - rate, share)
+        for planes, slope, pace in (
+            (self.first, self.wide_slope, _FIRST_PACE),
+            (self.linear, self.narrow_slope, _OUTPUT_PACE),
+        ):
+            adam(planes, slope, 0, PRETRAINED, rate * pace, 1.0, share)
+            adam(planes, slope, PRETRAINED, INPUTS, rate * _OWN_PACE, 1 - rate, share)
 
 
 @functools.cache
