@@ -7,6 +7,8 @@ from driftd_plugins._checks import require
 
 _LOW, _HIGH, _SEEN = range(3)
 _QUIETEST = 2.5
+_NOISE_MARGIN = 6.0
+"""So many usual errors are added to a range, since noise alone sets a new record now and then."""
 _STEPS, _STEP = 32, 0.25
 _GROSS, _SOON = 14, 400.0
 """An error of so many steps, which is some 16 times the usual, is at first remembered for only so many labels."""
@@ -46,14 +48,13 @@ class _Novelty(Detector):
         return max(min(above, below), 0.0) / self.gap if self.used else 0.0
 
     @kernel
-    def share_of_range(self, value: float) -> float:
-        """The distance in units of the whole range, the value included."""
+    def share_of_range(self, value: float, noise: float) -> float:
+        """The distance in units of the whole range, the value included. A range of mere noise counts as wider."""
         distance = self.distance(value)
         if not distance:
             return 0.0
-        return float(
-            distance / (max(self.stretches[int(self.used) - 1, _HIGH], value) - min(self.stretches[0, _LOW], value))
-        )
+        extent = max(self.stretches[int(self.used) - 1, _HIGH], value) - min(self.stretches[0, _LOW], value)
+        return float(distance / (extent + _NOISE_MARGIN * noise))
 
     @kernel
     def remember(self, value: float, now: float) -> None:
@@ -97,7 +98,7 @@ class NewValue(_Novelty):
 
     @kernel
     def score(self, sample: Sample) -> float:
-        return self.share_of_range(sample.label)
+        return self.share_of_range(sample.label, sample.scale)
 
     @kernel
     def learn(self, sample: Sample) -> None:
@@ -112,7 +113,7 @@ class NewError(_Novelty):
 
     @kernel
     def score(self, sample: Sample) -> float:
-        return self.share_of_range(sample.label - sample.expected)
+        return self.share_of_range(sample.label - sample.expected, sample.scale)
 
     @kernel
     def learn(self, sample: Sample) -> None:
@@ -184,7 +185,8 @@ class NewLevel(_Blocks):
     @kernel
     def score(self, sample: Sample) -> float:
         is_due = self.ends_block(sample) and self.used >= 10
-        return self.share_of_range((self.total + sample.label) / self.block) if is_due else 0.0
+        mean, noise = (self.total + sample.label) / self.block, sample.scale / math.sqrt(self.block)
+        return self.share_of_range(mean, noise) if is_due else 0.0
 
     @kernel
     def learn(self, sample: Sample) -> None:
@@ -236,7 +238,7 @@ class Frozen(Detector):
     @kernel
     def score(self, sample: Sample) -> float:
         limit = math.ceil(2 * self.longest + self.patience)
-        return 1.25 if sample.label == self.last and self.run + 1 == limit and sample.labels > 2 * limit else 0.0
+        return 2.0 if sample.label == self.last and self.run + 1 == limit and sample.labels > 2 * limit else 0.0
 
     @kernel
     def learn(self, sample: Sample) -> None:

@@ -65,6 +65,16 @@ def test_it_is_quiet_when_all_is_well(kind):
     assert sum(flag > 5000 for flag in flagged(replay(readings(y), **OPTIONS))) <= 5
 
 
+def test_news_counts_for_less_where_there_has_been_much():
+    calm, restless = noise(2001), noise(2001)
+    restless[1000:2000:100] += 6 * 1.2 ** np.arange(10) * np.resize([1, -1], 10)
+    calm[1800:1901:100] = restless[1800:1901:100]
+    calm[2000] = restless[2000] = 5000
+    first, second = (replay(readings(y), **OPTIONS).predictions[-1]["anomaly"] for y in (calm, restless))
+    assert first["flag"] and second["flag"]
+    assert second["score"] < 0.8 * first["score"]
+
+
 def test_a_higher_rate_gives_that_many_flags():
     flags = flagged(replay(readings(noise(30_000)), **OPTIONS, anomaly_rate=0.005))
     assert sum(flag > 10_000 for flag in flags) == pytest.approx(100, rel=0.3)

@@ -25,13 +25,17 @@ from driftd import (
 from driftd_plugins.stages._shared import NEWS
 
 _USUAL_RATE = 1 / 5000
-_YOUNG, _GROWN = 40.0, 750.0
+_YOUNG, _GROWN = 40.0, 400.0
 """Nearly all is new to a young key, so its scores count for nothing at first, and then for more and more."""
 _HOURS, _LARGEST = 168, 1e30
 _CALM = 30
 """An event is over after so many ordinary labels in a row."""
 _WORSE = 3.0
 """Within an event, a score so many times its highest is a new one."""
+_STIR, _HABIT_SPAN = 0.3, 1000.0
+"""A score above this starts a stir, and a key's habit counts its stirs over about so many labels."""
+_AT_EASE, _PER_STIR = 0.7, 0.13
+"""A key's scores are divided by the first, plus the second for each stir. Where much is new, news means less."""
 _STEP, _ALLOWANCE = 0.1, 10
 """Each flag raises the threshold's logarithm by so much, once so many more have come than the rate allows."""
 
@@ -73,6 +77,9 @@ class Anomalies(Stage):
     calm_due = Scalar()
     """While an event lasts: how many more ordinary labels end it."""
     peak = Scalar()
+    habit = Scalar()
+    stir_due = Scalar()
+    """A fading count of the stirs, and how many more ordinary labels end the one that lasts."""
     excess = Scalar(scope="partition")
     """By how many the flags have outrun the rate."""
 
@@ -102,18 +109,26 @@ class Anomalies(Stage):
         operation.anomaly_score = 0.0
         if math.isnan(operation.expected[0]) or operation.verdict != NEWS:
             return
-        score = operation.anomaly_score = self.score(operation)
+        novelty, maturity = self.score(operation), min(max(self.labels - _YOUNG, 0.0) / (_GROWN - _YOUNG), 1.0)
+        score = operation.anomaly_score = novelty * maturity / (_AT_EASE + _PER_STIR * self.habit)
         is_strange = score >= self.threshold()
         operation.anomaly_flag = is_strange and (not self.calm_due or score > _WORSE * self.peak)
         if operation.peeks():
             return
         self.learn(operation)
+        self.follow_habit(novelty if maturity else 0.0)
         # A higher rate than the usual can lower the threshold. The usual one is only a limit.
         least = -1000.0 if self.rate > _USUAL_RATE else 0.0
         self.excess = max(self.excess + operation.anomaly_flag - self.rate, least)
         operation.anomaly_over = self.calm_due == 1 and not is_strange
         self.peak = max(self.peak, score) if self.calm_due else score
         self.calm_due = _CALM if is_strange else max(self.calm_due - 1, 0.0)
+
+    @kernel
+    def follow_habit(self, novelty: float) -> None:
+        is_stirred = novelty > _STIR
+        self.habit += (min(novelty, 1.0) if is_stirred and not self.stir_due else 0.0) - self.habit / _HABIT_SPAN
+        self.stir_due = _CALM if is_stirred else max(self.stir_due - 1, 0.0)
 
     @kernel
     def threshold(self) -> float:
@@ -150,7 +165,7 @@ class Anomalies(Stage):
                 score = max(detectors[d].score(sample), size if d == 0 else 0.0)
                 if best < score < math.inf:
                     best, operation.anomaly_target, operation.anomaly_detector = score, t, d
-        return best * min(max(self.labels - _YOUNG, 0.0) / (_GROWN - _YOUNG), 1.0)
+        return best
 
     @kernel
     def learn(self, operation: AnomalyValues) -> None:
