@@ -140,6 +140,17 @@ def test_the_total_of_independent_days_has_the_quantiles_of_their_sum(tmp_path):
     assert found[0]["total"]["prediction"] == pytest.approx(sum(made["prediction"] for made in found[0]["forecasts"]))
 
 
+def test_the_total_of_a_product_that_has_stopped_may_be_next_to_nothing(tmp_path):
+    y = np.random.default_rng(0).poisson(10, (400, 8))
+    y[-20:, 0] = 0
+    records = [{"t": str(DAYS[d]), "shop": s, "y": y[d, s].item()} for d, s in np.ndindex(y.shape)]
+    options = ["--time", "t", "--key", "shop", "--horizon", "1d..28d", "--total", "--quantiles", "0.05"]
+    found = summary_of("forecast", write_lines(tmp_path / "in.jsonl", records), *options)["keys"]
+    stopped, *others = (own["total"]["quantiles"]["0.05"] for own in found)
+    assert stopped < 10
+    assert 200 < np.median(others) < 280
+
+
 def test_a_file_of_plans_and_csv(tmp_path):
     records = [r | {"shop": r["shop"].replace("s0", "=1+1")} for r in sales()]
     plans = write_lines(tmp_path / "plans.jsonl", [{"t": str(DAYS[200]), "shop": "=1+1", "promo": 1}])

@@ -125,19 +125,19 @@ class Forecasts:
                 copy.trainer.counts["retired"] = 1
                 del self.copies[h]
 
-    def latest(self, keys: Sequence[str]) -> tuple[list[str], ForecastBatch, float]:
+    def latest(self, keys: Sequence[str]) -> tuple[list[str], ForecastBatch, dict[str, float]]:
         """The forecasts from the latest record of each key that has had one, with all that is known now.
 
-        Also the correlation of one record's errors at two horizons; NaN where there is no forecaster.
+        Also, where there is a forecaster, each key's correlation of one record's errors at two horizons.
         """
-        settings, correlation = self._settings, np.nan
+        settings, correlations = self._settings, {}
         stored = {h: copy.latest(keys) for h, copy in self.copies.items()}
         origins = {key: (np.nan, 0.0) for latest in stored.values() for key in latest}
         if self.has_forecaster and keys:
             values = self._main.peek(self._blank(keys, np.zeros(len(keys))), np.full(len(keys), -np.inf)).values
             pairs = zip(keys, values["origin"].tolist(), values["origin_offset"].tolist(), strict=True)
             origins |= {key: (time, offset) for key, time, offset in pairs if not np.isnan(time)}
-            correlation = float(values["correlation"][0])
+            correlations = dict(zip(keys, values["correlation"].tolist(), strict=True))
         keys, (times, offsets) = list(origins), np.array(list(origins.values())).reshape(-1, 2).T
         due = Due.of(settings, times, offsets)
         answers = np.full((*due.times.shape, len(settings.target), QUANTILES + len(settings.levels)), np.nan)
@@ -149,7 +149,7 @@ class Forecasts:
             for row, key in enumerate(keys):
                 if key in latest:
                     due.times[row, h], due.offsets[row, h], answers[row, h] = latest[key]
-        return keys, ForecastBatch(due, answers, np.ones(len(keys), bool)), correlation
+        return keys, ForecastBatch(due, answers, np.ones(len(keys), bool)), correlations
 
     def _blank(self, keys: Sequence[str], times: Array) -> Batch:
         values, labels = (

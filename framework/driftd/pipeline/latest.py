@@ -20,7 +20,7 @@ def latest_forecasts(
     """
     assert partition.forecasts
     settings = partition.config.settings
-    keys, made, correlation = partition.forecasts.latest(keys)
+    keys, made, correlations = partition.forecasts.latest(keys)
     found = {
         key: {"forecasts": list(msgspec.to_builtins(own))} for key, own in zip(keys, made.output(settings), strict=True)
     }
@@ -29,6 +29,7 @@ def latest_forecasts(
     several, names = slice(None) if len(settings.target) > 1 else 0, list(map(str, totals))
     for key, answers in zip(keys, made.answers.transpose(0, 2, 1, 3) if totals else (), strict=False):
         if not np.isnan(answers[..., MEAN]).any():
+            correlation = correlations.get(key, np.nan)
             quantiles = np.array(
                 [total_quantiles(own[:, QUANTILES:], settings.levels, correlation, totals) for own in answers]
             )

@@ -40,6 +40,8 @@ _LARGE, _SMALL = (8192, (288, 1008)), (1024, (96, 168))
 """The most forecasts that wait, and phases of each cycle: for a lone series, and for each of many keys."""
 _STRAY_SECONDS, _STRAY_STEPS = 360 * 86400.0, 8.0
 """A lone record that lies further ahead than both is taken to have a mistyped year."""
+_LATELY, _USUAL_ERROR = 6.0, 0.3
+"""The span of a key's recent errors, in labels, and their usual size, in widths of the interval."""
 
 
 class ForecastValues(Operation):
@@ -108,10 +110,13 @@ class Forecasts(Stage):
     """The forecasts of one record at a time show how errors go together: their last due, number, sum and squares."""
     together = State(2, scope="partition")
     """Fading sums of the products of two such errors, and of as many squares."""
+    lately = State(2)
+    """Fading means of the key's errors at the nearest horizon, and of their squares."""
 
     lines = Given.parts(Line)
     plans = Given.part(Plans)
     lengths = Given.floats("horizons")
+    nearest = Given.number(int)
     positions = Given.floats("positions")
     bounds = Given.floats("ends")
     phases = Given.number(int)
@@ -156,6 +161,7 @@ class Forecasts(Stage):
             )
         placed.give(lines=lines, plans=layout.place("plans", Plans(), plans=shape.plans), lengths=setup.horizons)
         placed.give(positions=positions(setup), bounds=setup.bounds, most_waiting=most_waiting)
+        placed.give(nearest=min(range(horizons), key=setup.horizons.__getitem__, default=0))
         mark = zlib.crc32(repr((setup.known, setup.periods, setup.forecaster.id)).encode())
         placed.give(
             phases=shape.phases, mark=mark, planned_fields=sum(not name.startswith("@") for name in setup.known)
@@ -208,8 +214,7 @@ class Forecasts(Stage):
                 self.learn(operation, t)
         if operation.peeks():
             operation.origin, operation.origin_offset = self.origin, self.origin_offset
-            # It starts as if a few probes had shown 0.3.
-            operation.correlation = min(max((self.together[0] + 0.3 * 0.3) / (self.together[1] + 0.3), 0.0), 1.0)
+            operation.correlation = self.correlation()
         if operation.predicts() and not math.isnan(operation.due[0]):
             self.note_record(operation)
             if not operation.peeks():
@@ -255,13 +260,14 @@ class Forecasts(Stage):
                 answer = operation.outcomes[h, t]
                 waiting.read(place, operation.label[t], self.memo, answer)
                 line.forecaster.settle(self.memo, operation.label[t] - answer[_MEAN])
-                if waiting.cells[place, PROBE] and answer[_UPPER] > answer[_LOWER]:
-                    z = min(max((operation.label[t] - answer[_MEAN]) / (answer[_UPPER] - answer[_LOWER]), -1.5), 1.5)
-                    self.probe[1], self.probe[2], self.probe[3] = (
-                        self.probe[1] + 1,
-                        self.probe[2] + z,
-                        self.probe[3] + z * z,
-                    )
+                width = answer[_UPPER] - answer[_LOWER]
+                error = min(max((operation.label[t] - answer[_MEAN]) / width, -1.5), 1.5) if width > 0 else 0.0
+                if waiting.cells[place, PROBE] and width > 0:
+                    probe = self.probe
+                    probe[1], probe[2], probe[3] = probe[1] + 1, probe[2] + error, probe[3] + error * error
+                if t == 0 and h == self.nearest:
+                    self.lately[0] += (error - self.lately[0]) / _LATELY
+                    self.lately[1] += (error * error - self.lately[1]) / _LATELY
         sort(self.places)
         for h in range(len(self.lengths) - 1, -1, -1):
             if self.places[h] >= 0:
@@ -352,6 +358,15 @@ class Forecasts(Stage):
         probe[:] = 0.0
         probe[0] = operation.moment + longest
         return True
+
+    @kernel
+    def correlation(self) -> float:
+        """That of all keys, raised where this key's errors have lately been on one side, as when its sales stop."""
+        shared = (self.together[0] + 0.3 * 0.3) / (self.together[1] + 0.3)  # as if a few probes had shown 0.3
+        shared, mean, square = min(max(shared, 0.0), 1.0), self.lately[0], self.lately[1]
+        luck = 3 / (2 * _LATELY - 1)  # three times the share of the square that independent errors leave in the mean
+        lasting = max(mean * mean - luck * square, 0.0) / (1 - luck) / max(square, _USUAL_ERROR**2)
+        return float(shared + (1 - shared) * lasting)
 
     @kernel
     def confined(self, value: float) -> float:
