@@ -1,11 +1,12 @@
 """The compiled vector arithmetic, against NumPy."""
 
+import itertools
 import math
 
 import numpy as np
 import pytest
 
-from driftd import DriftdError, add_scaled, dot, routine
+from driftd import DriftdError, add_product, add_scaled, dot, routine
 from driftd.contracts.vectors import assign, blend, rescale, standardise
 from driftd.testing import replay
 from support import linear_records
@@ -67,3 +68,20 @@ def register_drift_families():
 """)
     with pytest.raises(DriftdError, match=r"add_scaled\(\) takes a row .* for target.*line 9"):
         replay(linear_records(5), plugin=str(tmp_path / "columns.py"), drift="columns")
+
+
+def multiply(target, left, right):
+    add_product(target, left, right)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_compiled_product_is_numpys_and_stays_in_bounds(dtype):
+    rng, compiled = np.random.default_rng(0), routine(multiply)
+    for rows, inner, columns in itertools.product((0, 1, 5, 6, 7, 13), (0, 3), (0, 1, 7, 8, 15, 16, 17, 49)):
+        left, right, ours = (
+            rng.normal(size=shape).astype(dtype) for shape in ((inner, rows), (inner, columns), (rows + 2, columns + 2))
+        )
+        numpys = ours.copy()
+        compiled(ours[1:-1, 1:-1], left.T, right)
+        multiply(numpys[1:-1, 1:-1], left.T, right)
+        assert ours.tolist() == numpys.tolist()

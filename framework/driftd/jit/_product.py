@@ -3,6 +3,7 @@
 
 The target is cut into tiles of a few rows by 64 bytes, each of which stays in registers while its sums
 run. Every cell adds its products in order, and none is fused, so the result is that of the plain loop.
+A tile that would reach past an edge is moved back over its neighbour, since masked loads and stores are slow.
 """
 
 from llvmlite import ir
@@ -17,7 +18,7 @@ from driftd.jit._lowering import WORD
 
 _TILE_BITS, _TILE_ROWS = 512, 6
 _PANELS_OF_A_ROW = 3
-"""A row that is left over takes several tiles at once, or each addition would wait for the one before."""
+"""With too few rows for a tile, each takes several panels at once, or an addition would wait for the one before."""
 _SMALL, _BYTE = ir.IntType(32), ir.IntType(8)
 
 
@@ -37,42 +38,46 @@ class _Matrix:
 
 
 class _Panel:
-    """Reads and writes the columns of one tile, of which the last may lack some."""
+    """Reads and writes the columns of one tile. It changes none before ``column``."""
 
-    def __init__(self, builder, vector, bits, column, columns):
-        self._builder, self.vector, self.column = builder, vector, column
-        self._suffix = f"v{vector.count}f{bits}.p0"
-        lanes = ir.VectorType(WORD, vector.count)
-        left = spread(builder, builder.sub(columns, column), lanes)
-        self._mask = builder.icmp_signed("<", lanes(list(range(vector.count))), left)
+    def __init__(self, builder, vector, column, columns):
+        self._builder, self.vector = builder, vector
+        self._first = _least(builder, column, builder.sub(columns, WORD(vector.count)))
+        self._overlap = builder.sub(column, self._first)
 
     def load(self, matrix, row):
-        arguments = [self._address(matrix, row), _SMALL(4), self._mask, ir.Constant(self.vector, None)]
-        return self._call("load", self.vector, arguments)
+        return self._builder.load(self._address(matrix, row), align=4)
 
     def store(self, matrix, row, value):
-        self._call("store", ir.VoidType(), [value, self._address(matrix, row), _SMALL(4), self._mask])
+        kind = ir.VectorType(_SMALL, self.vector.count)
+        overlap = spread(self._builder, self._builder.trunc(self._overlap, _SMALL), kind)
+        is_new = self._builder.icmp_signed(">=", kind(list(range(kind.count))), overlap)
+        merged = self._builder.select(is_new, value, self.load(matrix, row))
+        self._builder.store(merged, self._address(matrix, row), align=4)
 
     def _address(self, matrix, row):
-        return self._builder.bitcast(matrix.at(row, self.column), self.vector.as_pointer())
-
-    def _call(self, name, result, arguments):
-        kind = ir.FunctionType(result, [argument.type for argument in arguments])
-        function = cgutils.get_or_insert_function(self._builder.module, kind, f"llvm.masked.{name}.{self._suffix}")
-        return self._builder.call(function, arguments)
+        return self._builder.bitcast(matrix.at(row, self._first), self.vector.as_pointer())
 
 
-def _tile(builder, panels, rows, target, left, right):
-    sums = [(panel, row, cgutils.alloca_once(builder, panel.vector)) for panel in panels for row in rows]
-    for panel, row, total in sums:
-        builder.store(panel.load(target, row), total)
+def _least(builder, a, b):
+    return builder.select(builder.icmp_signed("<", a, b), a, b)
+
+
+def _tile(builder, panels, row, height, target, left, right):
+    """It changes no row before ``row``."""
+    first = _least(builder, row, builder.sub(target.shape[0], WORD(height)))
+    rows = [builder.add(first, WORD(r)) for r in range(height)]
+    sums = {(panel, own): cgutils.alloca_once(builder, panel.vector) for panel in panels for own in rows}
+    for (panel, own), total in sums.items():
+        builder.store(panel.load(target, own), total)
     with cgutils.for_range(builder, right.shape[0]) as loop:
         cells = {panel: panel.load(right, loop.index) for panel in panels}
-        for panel, row, total in sums:
-            factor = spread(builder, builder.load(left.at(row, loop.index)), panel.vector)
+        for (panel, own), total in sums.items():
+            factor = spread(builder, builder.load(left.at(own, loop.index)), panel.vector)
             builder.store(builder.fadd(builder.load(total), builder.fmul(factor, cells[panel])), total)
-    for panel, row, total in sums:
-        panel.store(target, row, builder.load(total))
+    for (panel, own), total in sums.items():
+        with builder.if_then(builder.icmp_signed(">=", own, row), likely=True):
+            panel.store(target, own, builder.load(total))
 
 
 @intrinsic
@@ -82,16 +87,23 @@ def _add_product(_, target, left, right):
     def build(context, builder, signature, arguments):
         matrices = [_Matrix(context, builder, *pair) for pair in zip(signature.args, arguments, strict=True)]
         rows, columns = matrices[0].shape
-        vector = ir.VectorType(context.get_value_type(target.dtype), _TILE_BITS // bits)
-        in_tiles = builder.sub(rows, builder.srem(rows, WORD(_TILE_ROWS)))
-        for start, stop, height, width in (WORD(0), in_tiles, _TILE_ROWS, 1), (in_tiles, rows, 1, _PANELS_OF_A_ROW):
+        cell, lanes = context.get_value_type(target.dtype), _TILE_BITS // bits
+        is_wide, is_tall = (
+            builder.icmp_signed(">=", *pair) for pair in ((columns, WORD(lanes)), (rows, WORD(_TILE_ROWS)))
+        )
+        for fits, height, width, vector in (
+            (builder.and_(is_wide, is_tall), _TILE_ROWS, 1, ir.VectorType(cell, lanes)),
+            (builder.and_(is_wide, builder.not_(is_tall)), 1, _PANELS_OF_A_ROW, ir.VectorType(cell, lanes)),
+            (builder.not_(is_wide), 1, 1, ir.VectorType(cell, 1)),
+        ):
             with (
+                builder.if_then(fits),
                 cgutils.for_range_slice(builder, WORD(0), columns, WORD(width * vector.count)) as (column, _),
-                cgutils.for_range_slice(builder, start, stop, WORD(height)) as (row, _),
+                cgutils.for_range_slice(builder, WORD(0), rows, WORD(height)) as (row, _),
             ):
                 firsts = (builder.add(column, WORD(p * vector.count)) for p in range(width))
-                panels = [_Panel(builder, vector, bits, first, columns) for first in firsts]
-                _tile(builder, panels, [builder.add(row, WORD(r)) for r in range(height)], *matrices)
+                panels = [_Panel(builder, vector, first, columns) for first in firsts]
+                _tile(builder, panels, row, height, *matrices)
 
     return types.none(target, left, right), build
 
