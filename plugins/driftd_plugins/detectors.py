@@ -94,7 +94,7 @@ class NewValue(_Novelty):
     name = "new-value"
     reason = "no value like it has been seen"
     gap: float = 0.055
-    size: int = 56
+    size: int = 54
 
     @kernel
     def score(self, sample: Sample) -> float:
