@@ -149,3 +149,10 @@ def test_the_kit_catches_a_faulty_monitor(tmp_path, right, wrong, rule):
     (plugin := tmp_path / "above.py").write_text(MONITOR.replace(right, wrong))
     with pytest.raises(AssertionError, match=f"\n{rule}: "):
         check_plugin("above", [plugin])
+
+
+def test_a_burst_that_is_over_by_its_alarm_is_told_with_its_share():
+    kinds = np.full(COUNT, "usual", object)
+    kinds[AT : AT + 50], kinds[AT + 300 : AT + 350], kinds[AT + 400 : AT + 450] = "first", "second", "third"
+    found = drifts([{"kind": kind, "y": 1.0} for kind in kinds])
+    assert [(drift["category"], drift["after"] > 0.05) for drift in found] == [("first", True), ("second", True)]

@@ -275,8 +275,9 @@ class FeatureDrift(FieldMonitor):
         else:
             before = self.over(worst, _WINDOW, _WINDOW)
             before = (self.lows[_ERAS, worst] + self.highs[_ERAS, worst]) / 2 if math.isnan(before) else before
-            after = self.over(worst, 0, _PATIENCE)
-            self.report(worst, before, self.over(worst, 0, _WINDOW) if math.isnan(after) else after, categorical)
+            latest, window = self.over(worst, 0, _PATIENCE), self.over(worst, 0, _WINDOW)
+            has_passed = math.isnan(latest) or abs(latest - before) < abs(window - before)
+            self.report(worst, before, window if has_passed else latest, categorical)
         self.restart_windows(_PATIENCE)
         return True
 
