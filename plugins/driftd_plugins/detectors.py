@@ -6,7 +6,7 @@ from driftd import Array, Detector, Sample, Scalar, State, kernel
 from driftd_plugins._checks import require
 
 _LOW, _HIGH, _SEEN = range(3)
-_QUIETEST = 2.5
+_QUIETEST, _UNFORESEEN = 2.5, 1.5
 _NOISE_MARGIN = 6.0
 """So many usual errors are added to a range, since noise alone sets a new record now and then."""
 _STEPS, _STEP = 32, 0.25
@@ -177,23 +177,30 @@ class _Blocks(_Novelty):
 
 
 class NewLevel(_Blocks):
-    """A mean of the latest labels that is far from every earlier one."""
+    """A mean of the latest labels that is far from every earlier one.
+
+    A cycle passes through the means between those, so there it counts only if the model has erred more than usual.
+    """
 
     name = "new-level"
     reason = "its level has shifted"
 
+    errors = Scalar()
+
     @kernel
     def score(self, sample: Sample) -> float:
-        is_due = self.ends_block(sample) and self.used >= 10
+        if not self.ends_block(sample) or self.used < 10:
+            return 0.0
         mean, noise = (self.total + sample.label) / self.block, sample.scale / math.sqrt(self.block)
-        return self.share_of_range(mean, noise) if is_due else 0.0
+        is_foreseen = self.errors < _UNFORESEEN * self.block * sample.scale and 0 < self.place_of(mean) < self.used
+        return 0.0 if is_foreseen else self.share_of_range(mean, noise)
 
     @kernel
     def learn(self, sample: Sample) -> None:
-        self.total += sample.label
+        self.total, self.errors = self.total + sample.label, self.errors + abs(sample.label - sample.expected)
         if self.ends_block(sample):
             self.remember(self.total / self.block, sample.labels)
-            self.total = 0.0
+            self.total = self.errors = 0.0
 
 
 class NewNoise(_Blocks):

@@ -66,6 +66,15 @@ def named_quantiles(levels: tuple[float, ...], quantiles: Array, absent: object)
     return [absent if np.isnan(row).any() else named_quantiles(levels, row, absent) for row in quantiles]
 
 
+class Summing(NamedTuple):
+    """How one key's forecasts add up."""
+
+    correlation: float
+    """That of its errors at two horizons."""
+    counted: NDArray[np.bool_]
+    """False for a horizon at whose time of the season the key has no records, as on a day that a shop is closed."""
+
+
 def total_quantiles(
     quantiles: Array, levels: tuple[float, ...], correlation: float, wanted: tuple[float, ...]
 ) -> Array:
@@ -77,5 +86,5 @@ def total_quantiles(
     draws = np.hstack([draws, -draws])
     scores = math.sqrt(correlation) * draws[0] + math.sqrt(1 - correlation) * draws[1:]
     grid = list(map(NormalDist().inv_cdf, levels))
-    totals = np.sum([np.interp(score, grid, own) for score, own in zip(scores, quantiles, strict=True)], axis=0)
+    totals = sum((np.interp(score, grid, own) for score, own in zip(scores, quantiles, strict=True)), np.zeros(_DRAWS))
     return np.asarray(np.quantile(totals, wanted))

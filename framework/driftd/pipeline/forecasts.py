@@ -8,7 +8,7 @@ import numpy as np
 from driftd.contracts.evaluation import Scored
 from driftd.contracts.plugin import Array
 from driftd.pipeline.config import Config
-from driftd.pipeline.forecast_output import LOWER, MEAN, NAIVE, QUANTILES, UPPER, ForecastBatch
+from driftd.pipeline.forecast_output import LOWER, MEAN, NAIVE, QUANTILES, UPPER, ForecastBatch, Summing
 from driftd.pipeline.horizon_copies import HorizonCopy, events_of
 from driftd.pipeline.horizons import Due
 from driftd.pipeline.tally import Tallies, figures
@@ -125,31 +125,41 @@ class Forecasts:
                 copy.trainer.counts["retired"] = 1
                 del self.copies[h]
 
-    def latest(self, keys: Sequence[str]) -> tuple[list[str], ForecastBatch, dict[str, float]]:
+    def latest(self, keys: Sequence[str]) -> tuple[list[str], ForecastBatch, dict[str, Summing]]:
         """The forecasts from the latest record of each key that has had one, with all that is known now.
 
-        Also, where there is a forecaster, each key's correlation of one record's errors at two horizons.
+        Also, where there is a forecaster, how each key's forecasts add up.
         """
-        settings, correlations = self._settings, {}
+        settings, summing = self._settings, {}
         stored = {h: copy.latest(keys) for h, copy in self.copies.items()}
         origins = {key: (np.nan, 0.0) for latest in stored.values() for key in latest}
         if self.has_forecaster and keys:
             values = self._main.peek(self._blank(keys, np.zeros(len(keys))), np.full(len(keys), -np.inf)).values
             pairs = zip(keys, values["origin"].tolist(), values["origin_offset"].tolist(), strict=True)
             origins |= {key: (time, offset) for key, time, offset in pairs if not np.isnan(time)}
-            correlations = dict(zip(keys, values["correlation"].tolist(), strict=True))
         keys, (times, offsets) = list(origins), np.array(list(origins.values())).reshape(-1, 2).T
         due = Due.of(settings, times, offsets)
         answers = np.full((*due.times.shape, len(settings.target), QUANTILES + len(settings.levels)), np.nan)
         if self.has_forecaster and keys:
             batch = self._blank(keys, np.nan_to_num(times))
-            batch.given = {"due": due.times, "ahead_known": self._config.known.ahead(keys, due)}
-            answers = self._main.peek(batch, np.full(len(keys), -np.inf)).values["forecasts"]
+            batch.given = {"due": due.times, "ahead_known": self._planned(keys, due)}
+            values = self._main.peek(batch, np.full(len(keys), -np.inf)).values
+            answers = values["forecasts"]
+            summing = dict(zip(keys, map(Summing, values["correlation"].tolist(), values["idle"] == 0), strict=True))
         for h, latest in stored.items():
             for row, key in enumerate(keys):
                 if key in latest:
                     due.times[row, h], due.offsets[row, h], answers[row, h] = latest[key]
-        return keys, ForecastBatch(due, answers, np.ones(len(keys), bool)), correlations
+        return keys, ForecastBatch(due, answers, np.ones(len(keys), bool)), summing
+
+    def _planned(self, keys: Sequence[str], due: Due) -> Array:
+        """Text where the history has numbers says nothing that the model can use, so it counts as no plan."""
+        schema, known = self._main.schema, self._config.known
+        places = (schema.places.get(field, -1) for field in self._settings.known)
+        planned = known.ahead(keys, due)
+        for field in known.drop_misfits(planned, [place >= 0 and not schema.field(place)[1] for place in places]):
+            self._config.notices.say(f"some plans have text for {field!r}, which has been a number, and are not used")
+        return planned
 
     def _blank(self, keys: Sequence[str], times: Array) -> Batch:
         values, labels = (

@@ -1,6 +1,7 @@
 """What is known in advance: the fields of ``--known``, and the holidays. Each value becomes one number."""
 
 import functools
+import itertools
 import math
 import sqlite3
 import weakref
@@ -19,6 +20,8 @@ from driftd.records.values import Values, composed, is_under
 from driftd.settings import Settings
 
 _FIRST_CATEGORY = -(2.0**40)
+_ANSWERS = {"yes": "1", "y": "1", "true": "1", "no": "0", "n": "0", "false": "0"}
+"""A plan often comes from another hand than the history, and spells these its own way."""
 _NEAR = 0.01
 """A row that is read ahead serves a time from which it lies at most this share of the horizon."""
 
@@ -37,6 +40,7 @@ class Known:
 
         @functools.cache
         def number(text: str | None) -> float:
+            text = text and _ANSWERS.get(text.casefold(), text)
             try:
                 return math.nan if text is None else _category(text) if is_category else self._values.number(text)
             except ValueError:
@@ -52,6 +56,13 @@ class Known:
             self._ahead.execute("CREATE TABLE rows (key, time, cells, PRIMARY KEY (key, time)) WITHOUT ROWID")
         packed = ((key.encode(errors="replace"), time, np.array([time, *cells]).tobytes()) for key, time, cells in rows)
         self._ahead.executemany("INSERT OR REPLACE INTO rows VALUES (?, ?, ?)", packed)
+
+    def drop_misfits(self, planned: Array, numeric: Sequence[bool]) -> list[str]:
+        """Blank the text that is planned for fields which have been numbers. Returns those fields."""
+        fields = planned[..., : len(numeric)]
+        misfits = (fields <= _FIRST_CATEGORY) & np.array(numeric, bool)
+        fields[misfits] = np.nan
+        return list(itertools.compress(self._settings.known, misfits.any(axis=(0, 1))))
 
     def now(self, columns: Sequence[Sequence[float]], times: Array) -> Array:
         return np.column_stack([*columns, self._of_days(times)])

@@ -9,6 +9,8 @@ import numpy as np
 from driftd.pipeline.forecast_output import MEAN, QUANTILES, named_quantiles, total_quantiles
 from driftd.pipeline.partition import Partition
 
+_LEFT_OUT = "a total leaves out the days or hours at which its key has had no records lately, such as weekends"
+
 
 def latest_forecasts(
     partition: Partition, keys: Sequence[str], totals: tuple[float, ...] = ()
@@ -20,7 +22,7 @@ def latest_forecasts(
     """
     assert partition.forecasts
     settings = partition.config.settings
-    keys, made, correlations = partition.forecasts.latest(keys)
+    keys, made, summing = partition.forecasts.latest(keys)
     found = {
         key: {"forecasts": list(msgspec.to_builtins(own))} for key, own in zip(keys, made.output(settings), strict=True)
     }
@@ -29,12 +31,15 @@ def latest_forecasts(
     several, names = slice(None) if len(settings.target) > 1 else 0, list(map(str, totals))
     for key, answers in zip(keys, made.answers.transpose(0, 2, 1, 3) if totals else (), strict=False):
         if not np.isnan(answers[..., MEAN]).any():
-            correlation = correlations.get(key, np.nan)
+            correlation, counted = summing[key]
+            if not counted.all():
+                partition.config.notices.say(_LEFT_OUT)
+            summed = answers[:, counted]
             quantiles = np.array(
-                [total_quantiles(own[:, QUANTILES:], settings.levels, correlation, totals) for own in answers]
+                [total_quantiles(own[:, QUANTILES:], settings.levels, correlation, totals) for own in summed]
             )
             found[key]["total"] = {  # type: ignore[assignment]
-                "prediction": answers[..., MEAN].sum(axis=1)[several].tolist(),
+                "prediction": summed[..., MEAN].sum(axis=1)[several].tolist(),
                 "quantiles": named_quantiles(totals, quantiles[None, several], None)[0],
             }
         for forecast in found[key]["forecasts"]:

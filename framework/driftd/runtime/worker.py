@@ -238,12 +238,15 @@ class Worker:
         labels = sum((held.labels_since_restore() for held in self.owned.values()), Counter[str]())
         if self._settings.label_default is not None and labels["defaulted"]:
             if (lost := labels["late"] + labels["unmatched"]) > max(labels["matched"], _FEW_LABELS):
-                raise DriftdError(
-                    f"{lost} of {lost + labels['matched']} labels came after their records had taken --label-default. "
-                    "Put each label where it came among the records, or lengthen --label-timeout"
-                )
+                problem = "came after their records had taken --label-default"
+                advice = "Put each label where it came among the records, or lengthen --label-timeout"
+                if not labels["matched"] + labels["late"]:
+                    problem, advice = f"have an id that no record has, or {problem}", f"Compare the ids. {advice}"
+                raise DriftdError(f"{lost} of {lost + labels['matched']} labels {problem}. {advice}")
         elif labels["unmatched"] and not labels["predicted"]:
             self.config.notices.say("every record was taken for a late label, since it has only an --id and a label")
+        elif labels["unmatched"] > max(labels["matched"], _FEW_LABELS):
+            self.config.notices.say(f"{labels['unmatched']} labels have met no record with their id; compare the ids")
 
     @property
     def crowded(self) -> bool:

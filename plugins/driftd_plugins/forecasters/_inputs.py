@@ -10,8 +10,15 @@ PRETRAINED, INPUTS = 184, 232
 """The first inputs mean the same for every stream. The weights of the others start at 0."""
 _CALENDAR, _FEATURES, _PLANS = PRETRAINED, PRETRAINED + 17, PRETRAINED + 37
 _DAY = 86400.0
+_UNGUARDED = 16
 _WILD_RUN = 3
 """So many wild labels in a row are believed."""
+_FAR, _FAR_AT_FIRST = 4.0, 0.5
+"""A label is wild so many ranges beyond all earlier ones. Less will do for the first in a row, if it is a surprise."""
+_SURPRISE, _TAME = 12.0, 4.0
+"""In usual errors: what is a surprise, and how far from what was expected a wild label is taken to be."""
+_SHAKEN = 4.0
+"""For so many labels after a wild one, the tracks have no say."""
 _FALL, _FACTOR, _ERRORS = 1 / 10, 1.6, 5.0
 """A run of labels that are off by this factor is a jump if it falls to that share, or lies so many errors away."""
 
@@ -21,6 +28,7 @@ class Inputs(Rules):
 
     believed = State(3)
     """The lowest and the highest label that have been believed, and how many in a row have lain far outside."""
+    shaken = Scalar()
     jump = State(4)
     """Of the labels in a row that have jumped one way: their number, their sum, what was usual, and the usual error."""
     highest_ratio = Scalar()
@@ -46,22 +54,24 @@ class Inputs(Rules):
         time, given, known = observation.time, observation.label, observation.known
         if not self.labels:
             self.first_time = time
-        label = self.tamed(given)
-        self.lowest = min(self.lowest, label)
-        effect, phases = self.effect_of(known), (self.phase_of(series, 0, time), self.phase_of(series, 1, time))
-        factor, shift = self.factor(effect), self.shift(effect)
-        plain = (label - shift) / factor
+        phases = self.phase_of(series, 0, time), self.phase_of(series, 1, time)
+        effect, expected = self.effect_of(known), given
         if self.labels:
             self.consult(series, self.summary, time, phases)
             expected = self.base_of(0)
+        label, cut = self.tamed(given, expected * self.factor(effect) + self.shift(effect), self.factor(effect))
+        self.lowest = min(self.lowest, label)
+        factor, shift = self.factor(effect), self.shift(effect)
+        plain, cut = (label - shift) / factor, max(cut, 0.0) if self.lowest >= 0 else cut
+        if self.labels:
             self.surprise += (abs(plain - expected) - self.surprise) / 2
             self.misses[0], self.misses[1], self.misses[2] = plain - expected, self.misses[0], self.misses[1]
             if len(known) and self.labels > 3 and not observation.repeated:
-                self.learn_effects(known, label, expected * factor + shift, self.summary[r.SLOW])
-            self.follow_jump(series, plain, phases[0])
+                self.learn_effects(known, cut, expected * factor + shift, self.summary[r.SLOW])
+            self.follow_jump(series, (cut - shift) / factor, phases[0])
             self.judge(series, time, plain, phases)
         self.follow_known(known)
-        self.take_in(series, time, plain, phases)
+        self.take_in(series, time, plain, (cut - shift) / factor, phases)
         self.zeros[0] += ((given == 0) - self.zeros[0]) / min(self.labels, 8.0)
         self.zeros[1] += ((given == 0) - self.zeros[1]) / min(self.labels, 128.0)
         self.whole += ((given % 1 == 0) - self.whole) / min(self.labels, 32.0)
@@ -69,16 +79,24 @@ class Inputs(Rules):
         self.reading, self.last_effect = given, effect
 
     @kernel
-    def tamed(self, label: float) -> float:
-        believed = self.believed
-        reach = 4 * (believed[1] - believed[0]) if self.labels > 16 and believed[2] < _WILD_RUN - 1 else 0.0
-        tame = min(max(label, believed[0] - reach), believed[1] + reach) if reach else label
-        believed[2] = believed[2] + 1 if tame != label else 0.0
-        if tame == label:
-            believed[0], believed[1] = (
-                (min(believed[0], label), max(believed[1], label)) if self.labels else (label, label)
-            )
-        return tame
+    def tamed(self, label: float, expected: float, factor: float) -> tuple[float, float]:
+        """The label as the levels take it, and as the cycles and known fields do, which may come to explain it."""
+        believed, error = self.believed, self.errors[0, 1, BASE] * factor
+        low, high = (believed[0], believed[1]) if self.labels else (label, label)
+        extent = high - low if self.labels > _UNGUARDED and believed[2] < _WILD_RUN - 1 else 0.0
+        cut = min(max(label, low - _FAR * extent), high + _FAR * extent) if extent else label
+        is_novel = max(label - high, low - label) > _FAR_AT_FIRST * extent > 0 and not believed[2]
+        is_wild = cut != label or (is_novel and abs(label - expected) > _SURPRISE * error)
+        believed[2], self.shaken = (
+            believed[2] + 1 if is_wild else 0.0,
+            _SHAKEN if is_wild else max(self.shaken - 1, 0.0),
+        )
+        if cut == label:
+            believed[0], believed[1] = min(low, label), max(high, label)
+        if not is_wild:
+            return label, label
+        tame = min(max(cut, expected - _TAME * error), expected + _TAME * error)
+        return max(tame, 0.0) if self.lowest >= 0 else tame, cut
 
     @kernel
     def follow_jump(self, series: Series, label: float, row: int) -> None:
@@ -132,7 +150,7 @@ class Inputs(Rules):
         self.consult(series, summary, due, phases)
         mix = base = self.base_of(band)
         unit = error = (fast[BASE] + slow[BASE]) / 2 if self.labels > 1 else 0.3 * abs(base)
-        tracks, odds = tracks if math.isfinite(tracks) else mix, 1.0
+        tracks, odds = tracks if math.isfinite(tracks) and not self.shaken else mix, 1.0
         if contest[0] >= 8 and contest[1] > 0:
             odds = min(contest[2] / contest[1], 10.0)
             share = 1 / (1 + (odds**4) ** 2)
@@ -155,7 +173,11 @@ class Inputs(Rules):
                     x[1 + 2 * RULES + rule] = contrast(slow[rule], slow[BASE])
         own = x[1 + 3 * RULES :]
         own[0], own[1] = squash((tracks - base) * inverse), squash((mix - base) * inverse)
-        own[2] = squash((tracks - question.tracks_now) * inverse) if math.isfinite(question.tracks_now) else 0.0
+        own[2] = (
+            squash((tracks - question.tracks_now) * inverse)
+            if math.isfinite(question.tracks_now) and not self.shaken
+            else 0.0
+        )
         own[3], own[4] = contrast(odds, 1.0), contest[0] >= 8
         for lag in range(1, r.RECENT):
             own[4 + lag] = squash((self.recent[lag] - base) * inverse)

@@ -179,7 +179,8 @@ class Rules(Effects):
         return float((self.errors[band, 0, rule] + 2 * self.errors[band, 1, rule]) * doubt)
 
     @kernel
-    def take_in(self, series: Series, time: float, label: float, phases: tuple[int, int]) -> None:
+    def take_in(self, series: Series, time: float, label: float, untamed: float, phases: tuple[int, int]) -> None:
+        """The phases get the ``untamed`` label, since a shock may come again a cycle later."""
         summary, count = self.summary, self.labels + 1
         steps = min(max((time - summary[TIME]) / series.step, 1.0), 1e4) if series.step else 1.0
         fast, middle = summary[FAST], summary[MIDDLE]
@@ -202,14 +203,14 @@ class Rules(Effects):
             self.recent[lag] = self.recent[lag - 1] if lag and count > 1 else label
         for cycle in range(2):
             if phases[cycle] >= 0:
-                self.follow_cycle(series, cycle, phases[cycle], label)
+                self.follow_cycle(series, cycle, phases[cycle], label, untamed)
         for band in range(1, BANDS):
             if (count - 1) % (2 * 4 ** (band - 1)) == 0:
                 copy_cells(self.summaries[band, 1], self.summaries[band, 0] if count > 1 else summary)
                 copy_cells(self.summaries[band, 0], summary)
 
     @kernel
-    def follow_cycle(self, series: Series, cycle: int, row: int, label: float) -> None:
+    def follow_cycle(self, series: Series, cycle: int, row: int, label: float, untamed: float) -> None:
         """Where a phase has several labels, it takes their mean once the next phase has begun."""
         own, phase, visit = self.summary[_PLAIN_CELLS + cycle * _CYCLE_CELLS :], self.profiles[row], self.visit[cycle]
         steps = series.cycles[cycle] / series.step
@@ -237,7 +238,7 @@ class Rules(Effects):
             own[_SLOW_TYPICAL] += slowly * (phase[TYPICAL] - own[_SLOW_TYPICAL])
         if visit[2] and visit[0] != row:
             self.end_visit(cycle, series.bins[cycle])
-        visit[0], visit[1], visit[2] = row, visit[1] + label, visit[2] + 1
+        visit[0], visit[1], visit[2] = row, visit[1] + untamed, visit[2] + 1
         if steps < 1.2 * series.bins[cycle]:
             self.end_visit(cycle, series.bins[cycle])
 

@@ -10,6 +10,8 @@ OUT_OF_ORDER = 64.0
 """A label may come so many steps out of order. Further than that, it is time itself that has gone back."""
 FEWEST_PAST, _MOST_PAST = 32, 2048
 _GAPS, _SETTLED = 9, 32
+_FIRST_LABELS, _WILD = 18, 6.0
+"""Among so many first labels, one that lies so many of the others' ranges beyond them is taken to be a slip."""
 _LONGEST = 200
 """Without times, cycles of up to so many records are found by their autocorrelation."""
 
@@ -72,11 +74,24 @@ class Rhythm(Frame):
             count //= 2
         self.times[count], self.labels[count], self.count = time, label, count + 1
         self.seen += 1
+        if _FIRST_LABELS / 2 <= self.seen <= _FIRST_LABELS:
+            self.drop_slip()
         if len(self.covariances):
             self.search()
         if count and time > self.times[count - 1]:
             self.follow_step()
         return True
+
+    @kernel
+    def drop_slip(self) -> None:
+        """A forecaster cannot tell a wild label before it has seen some, so it must learn again without it."""
+        labels = self.labels[: int(self.count)]
+        for suspect in range(len(labels) - 1):
+            low, high = math.inf, -math.inf
+            for other in range(len(labels)):
+                low, high = (low, high) if other == suspect else (min(low, labels[other]), max(high, labels[other]))
+            if max(labels[suspect] - high, low - labels[suspect]) > _WILD * (high - low) > 0:
+                labels[suspect], self.changed = (low + high) / 2, 1.0
 
     @kernel
     def follow_step(self) -> None:
@@ -146,6 +161,17 @@ class Rhythm(Frame):
             is_month = abs(period * 12 - YEAR) < 1 and 25 < steps < 35
             self.chosen[0, c], self.chosen[1, c] = period, 31 if is_month else bins
         self.changed = 1.0
+
+    @kernel
+    def is_idle(self, due: float) -> bool:
+        """Whether no label has come at this time of the season, as on a weekend, over several seasons."""
+        times, season = self.times[: int(self.count)], self.season()
+        if not season or len(times) < FEWEST_PAST / 2 or times[-1] - times[0] < 2.5 * season:
+            return False
+        nearest = math.inf
+        for time in times:
+            nearest = min(nearest, abs((due - time + season / 2) % season - season / 2))
+        return bool(nearest > self.step / 2)
 
     @kernel
     def seasonal_naive(self, due: float) -> float:

@@ -66,6 +66,8 @@ class ForecastValues(Operation):
     origin_offset = Value()
     correlation = Value()
     """For a peek: the key's latest record, and the correlation of the errors at two horizons."""
+    idle = Value("horizons", fill=0.0)
+    """For a peek: 1 for a time of the season at which the key has no records."""
 
 
 class Room(msgspec.Struct, frozen=True, array_like=True):
@@ -215,6 +217,8 @@ class Forecasts(Stage):
         if operation.peeks():
             operation.origin, operation.origin_offset = self.origin, self.origin_offset
             operation.correlation = self.correlation()
+            for h in range(len(operation.due)):
+                operation.idle[h] = not math.isnan(operation.due[h]) and self.lines[0].rhythm.is_idle(operation.due[h])
         if operation.predicts() and not math.isnan(operation.due[0]):
             self.note_record(operation)
             if not operation.peeks():
