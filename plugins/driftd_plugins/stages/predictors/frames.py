@@ -106,6 +106,7 @@ class StackValues(Operation):
     known = Reads()
     delay = Reads()
     group = Reads()
+    tamed = Reads("targets")
 
     prediction = Value("targets", kept=True)
     probabilities = Value("classes")

@@ -219,6 +219,8 @@ def count_of(entries: Array) -> int:
 @kernel
 def learn(stack: Stack, context: Context, operation: StackValues) -> None:
     pool = stack.pool
+    for o in range(0 if stack.classify else len(stack.label)):  # or a wild label would be echoed a cycle later
+        stack.label[o] = stack.label[o] if math.isnan(operation.tamed[o]) else operation.tamed[o]
     if not stack.classify and (context.labels > 0 or operation.has_baseline > 0) and not operation.is_muted():
         errors = stack.errors[int(operation.group)]
         if errors.count < units.FEW_LABELS:

@@ -12,6 +12,10 @@ from driftd_plugins.stages.tracks.mixing import fading
 
 _OUTLIER = 10.0
 """A label further than this many spreads from the prediction is cut back."""
+_FEWEST, _FEW, _BENEFIT = 3, 8, 30.0
+"""Between so many labels a key knows its spread poorly, and a label must be so many times further out."""
+_TAME = 3.0
+"""An outlier is learned as if it were so many usual errors from the prediction."""
 _DIVERGED = 50.0
 """A track that answers further than this many scales from every label so far has diverged."""
 _YOUNG = 64
@@ -147,13 +151,19 @@ def tame_label(key: Key, output: int, explained: bool) -> None:
     """
     labels, expected = key.labels, key.tracks.scores[len(key.tracks.wiring), output]
     error, limit = labels.y[output] - expected, _OUTLIER * (labels.scaler.scale[output] + labels.noise[output])
+    limit *= _BENEFIT if key.clock.labels < _FEW else 1.0
     familiar = labels.lowest[output] - limit <= labels.y[output] <= labels.highest[output] + limit
-    if abs(error) <= limit or familiar or explained or not labels.scaler.scale[output] or key.clock.labels < 8:
+    if abs(error) <= limit or familiar or explained or not labels.scaler.scale[output] or key.clock.labels < _FEWEST:
         labels.streak[output] = 0.0
     elif labels.streak[output] < 2:
         labels.streak[output] += 1
         labels.last_excess[output] = error
-        error = math.copysign(limit, error)
+        reached = expected + math.copysign(limit, error)  # so outliers that recur become familiar
+        labels.lowest[output], labels.highest[output] = (
+            min(labels.lowest[output], reached),
+            max(labels.highest[output], reached),
+        )
+        error = math.copysign(min(_TAME * labels.noise[output], limit), error)
         labels.y[output] = expected + error
     else:
         labels.streak[output], labels.last_jump = 0.0, key.clock.labels
