@@ -75,6 +75,13 @@ def test_news_counts_for_less_where_there_has_been_much():
     assert second["score"] < 0.8 * first["score"]
 
 
+def test_a_gap_in_a_daily_cycle_is_no_shift_of_its_level():
+    y = noise(4000) * 2 - 30 * np.cos(2 * np.pi * np.arange(4000) / 288)
+    records = readings(y)
+    run = replay(records[:2000] + records[2112:], **OPTIONS)
+    assert "new-level" not in {alert.get("detector") for alert in run.alerts}
+
+
 def test_a_higher_rate_gives_that_many_flags():
     flags = flagged(replay(readings(noise(30_000)), **OPTIONS, anomaly_rate=0.005))
     assert sum(flag > 10_000 for flag in flags) == pytest.approx(100, rel=0.3)

@@ -93,6 +93,22 @@ def test_forecasts_recover_from_a_change_of_unit_and_from_a_wild_label():
     assert np.abs(1000 * said[321:350] / usual[321:350] - 1).mean() < 0.1
 
 
+@pytest.mark.parametrize(("place", "wild"), [(2, 999_999), (10, 999_999), (196, 999_999), (199, 2000), (199, -9999)])
+def test_one_wild_label_leaves_the_forecasts_as_they_were(tmp_path, place, wild):
+    usual = np.resize([200.0, 200, 200, 200, 260, 320, 100], 207)
+    y = np.random.default_rng(0).poisson(usual[:200])
+    y[place] = wild
+    assert last_forecasts(tmp_path, DAYS[:200], y)[1] == pytest.approx(usual[200:], rel=0.25)
+
+
+def test_a_wild_label_is_not_echoed_by_later_predictions():
+    usual = np.resize([200.0, 200, 200, 200, 260, 320, 100], 130)
+    y = np.random.default_rng(0).poisson(usual)
+    y[100] = 999_999
+    lines = replay([{"t": str(day), "y": label} for day, label in zip(DAYS, y.tolist(), strict=False)], time="t")
+    assert [line["prediction"] for line in lines.predictions[101:]] == pytest.approx(usual[101:], abs=70)
+
+
 def last_forecasts(tmp_path, days, y):
     file = write_lines(tmp_path / "in.jsonl", [{"t": str(t), "y": v} for t, v in zip(days, y.tolist(), strict=True)])
     (found,) = summary_of("forecast", file, "--time", "t", "--horizon", "1d..7d")["keys"]
@@ -149,6 +165,36 @@ def test_the_total_of_a_product_that_has_stopped_may_be_next_to_nothing(tmp_path
     stopped, *others = (own["total"]["quantiles"]["0.05"] for own in found)
     assert stopped < 10
     assert 200 < np.median(others) < 280
+
+
+def test_a_total_leaves_out_the_days_on_which_a_shop_is_closed(tmp_path):
+    y = np.random.default_rng(0).poisson(100, 200).tolist()
+    records = [{"t": str(day), "y": label} for day, label in zip(DAYS, y, strict=False) if day.weekday() < 5]
+    run = driftd(
+        "forecast",
+        write_lines(tmp_path / "in.jsonl", records),
+        "--time",
+        "t",
+        "--horizon",
+        "1d..7d",
+        "--total",
+        "--csv",
+    )
+    *_, total = csv.DictReader(io.StringIO(run.stdout))
+    assert float(total["0.1"]) < 500 < float(total["0.9"]) < 600
+    assert float(total["prediction"]) == pytest.approx(500, rel=0.05)
+    assert "a total leaves out" in run.stderr
+
+
+def test_a_plan_may_say_yes_for_1_and_other_text_is_no_plan(tmp_path):
+    rows = [{"t": str(DAYS[200]), "shop": shop, "promo": promo} for shop, promo in (("s0", "Yes"), ("s1", "x"))]
+    options = ["--time", "t", "--key", "shop", "--horizon", "1d", "--known", "promo", "--csv"]
+    plans = write_lines(tmp_path / "plans.jsonl", rows)
+    run = driftd("forecast", write_lines(tmp_path / "in.jsonl", sales()), *options, "--plans", plans)
+    promoted, unplanned, *_ = csv.DictReader(io.StringIO(run.stdout))
+    assert float(promoted["prediction"]) == pytest.approx(200, rel=0.1)
+    assert float(unplanned["lower"]) < 200 and float(unplanned["upper"]) > 380
+    assert "some plans have text for 'promo'" in run.stderr
 
 
 def test_a_file_of_plans_and_csv(tmp_path):

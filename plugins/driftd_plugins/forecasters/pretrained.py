@@ -58,9 +58,9 @@ class Pretrained(Inputs):
     name = "pretrained"
     memory: int = 32768
     rate: float = 3e-4
-    every: float = 6.0
+    every: float = 4.5
     eager: float = 30_000.0
-    average: float = 80.0
+    average: float = 120.0
 
     first = State(4, INPUTS, HIDDEN, scope="partition", dtype=F)
     second = State(4, HIDDEN, HIDDEN, scope="partition", dtype=F)
