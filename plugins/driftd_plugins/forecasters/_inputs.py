@@ -13,7 +13,7 @@ _DAY = 86400.0
 _UNGUARDED = 16
 _WILD_RUN = 3
 """So many wild labels in a row are believed."""
-_FAR, _FAR_AT_FIRST = 4.0, 0.5
+_FAR, _FAR_AT_FIRST = 16.0, 0.5
 """A label is wild so many ranges beyond all earlier ones. Less will do for the first in a row, if it is a surprise."""
 _SURPRISE, _TAME = 12.0, 4.0
 """In usual errors: what is a surprise, and how far from what was expected a wild label is taken to be."""

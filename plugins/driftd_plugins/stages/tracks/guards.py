@@ -12,10 +12,10 @@ from driftd_plugins.stages.tracks.mixing import fading
 
 _OUTLIER = 10.0
 """A label further than this many spreads from the prediction is cut back."""
-_FEWEST, _FEW, _BENEFIT = 3, 8, 30.0
-"""Between so many labels a key knows its spread poorly, and a label must be so many times further out."""
-_TAME = 3.0
-"""An outlier is learned as if it were so many usual errors from the prediction."""
+_WILD, _WILD_AT_FIRST, _TAME = 4.0, 30.0, 3.0
+"""One that lies so many times further still is wild, and is learned as if it were `_TAME` usual errors away."""
+_FEWEST, _FEW = 3, 8
+"""Between so many labels a key knows its spread poorly, so a label must be `_WILD_AT_FIRST` times as far out."""
 _DIVERGED = 50.0
 """A track that answers further than this many scales from every label so far has diverged."""
 _YOUNG = 64
@@ -93,8 +93,8 @@ def wipe(key: Key, start: int, end: int) -> None:
 
 
 @kernel
-def take_in(key: Key, values: Array, usual: bool) -> None:
-    """Update the scales from a labelled record, and tame its features and label."""
+def take_in(key: Key, values: Array, usual: bool, tamed: Array) -> None:
+    """Update the scales from a labelled record, and tame its features and label. A wild one goes in ``tamed`` too."""
     # Once the scales have settled, one record in eight is sample enough, beside any value out of
     # reach. The choice follows the golden ratio, which no cycle in the data lines up with.
     sampled = key.clock.labels < 1024 or int(key.clock.labels * 8 * 0.6180339887498949) % 8 == 0
@@ -103,7 +103,7 @@ def take_in(key: Key, values: Array, usual: bool) -> None:
         explained = take_in_features(key, values, sampled)
     if not key.classify:
         for output in range(len(key.labels.y)):
-            tame_label(key, output, explained)
+            tame_label(key, output, explained, tamed)
             take_in_label(key, output)
 
 
@@ -144,26 +144,27 @@ def take_in_label(key: Key, output: int) -> None:
 
 
 @kernel
-def tame_label(key: Key, output: int, explained: bool) -> None:
+def tame_label(key: Key, output: int, explained: bool, tamed: Array) -> None:
     """Cut back an outlier. The third in a row is a new level, and every track jumps to it.
 
     A label like those seen before is none, nor is one ``explained`` by a feature's first change.
     """
     labels, expected = key.labels, key.tracks.scores[len(key.tracks.wiring), output]
     error, limit = labels.y[output] - expected, _OUTLIER * (labels.scaler.scale[output] + labels.noise[output])
-    limit *= _BENEFIT if key.clock.labels < _FEW else 1.0
+    limit *= _WILD_AT_FIRST if key.clock.labels < _FEW else 1.0
     familiar = labels.lowest[output] - limit <= labels.y[output] <= labels.highest[output] + limit
     if abs(error) <= limit or familiar or explained or not labels.scaler.scale[output] or key.clock.labels < _FEWEST:
         labels.streak[output] = 0.0
     elif labels.streak[output] < 2:
         labels.streak[output] += 1
         labels.last_excess[output] = error
-        reached = expected + math.copysign(limit, error)  # so outliers that recur become familiar
-        labels.lowest[output], labels.highest[output] = (
-            min(labels.lowest[output], reached),
-            max(labels.highest[output], reached),
-        )
-        error = math.copysign(min(_TAME * labels.noise[output], limit), error)
+        is_wild = abs(error) > _WILD * limit or key.clock.labels < _FEW
+        error = math.copysign(limit, error)
+        if is_wild:  # the range grows all the same, so that such labels become familiar if they recur
+            labels.lowest[output] = min(labels.lowest[output], expected + error)
+            labels.highest[output] = max(labels.highest[output], expected + error)
+            error = math.copysign(min(_TAME * labels.noise[output], limit), error)
+            tamed[output] = expected + error
         labels.y[output] = expected + error
     else:
         labels.streak[output], labels.last_jump = 0.0, key.clock.labels

@@ -150,9 +150,7 @@ def learn(key: Key, operation: TrackValues, values: Array, usual: bool, span: Sp
     is_echo = operation.verdict == ECHO
     if not key.raw and not is_echo:
         guards.restart_diverged(key)
-        guards.take_in(key, values, usual)
-        for target in range(0 if key.classify else len(key.labels.y)):
-            operation.tamed[target] = key.labels.y[target] if key.labels.streak[target] else math.nan
+        guards.take_in(key, values, usual, operation.tamed)
     if key.tracks.mix_is_proxy:
         mixing.mix_parameters(key, key.tracks.before)
     if operation.known_then and first:

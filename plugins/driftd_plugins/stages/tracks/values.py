@@ -39,7 +39,7 @@ class TrackValues(Operation):
     lacking = Value("targets", fill=0.0)
     """1 for a target that a label lacks, though it has others. Its prediction stands in for it."""
     tamed = Value("targets")
-    """What the tracks have learned in the place of an outlier. NaN for any other label."""
+    """What the tracks have learned in the place of a wild label. NaN for any other."""
     given_weight = Value()
     """The record's weight, before it is made relative to those of its key."""
 
