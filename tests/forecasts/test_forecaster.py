@@ -101,6 +101,13 @@ def test_one_wild_label_leaves_the_forecasts_as_they_were(tmp_path, place, wild)
     assert last_forecasts(tmp_path, DAYS[:200], y)[1] == pytest.approx(usual[200:], rel=0.25)
 
 
+def test_a_first_december_is_a_peak_and_no_slip():
+    y = np.random.default_rng(0).normal(100, 3, 35) + 200 * (np.arange(35) % 12 == 11)
+    records = [{"t": f"{2020 + n // 12}-{n % 12 + 1:02}", "y": label} for n, label in enumerate(y.tolist())]
+    (made,) = replay(records, time="t", horizon="1mo").predictions[-1]["forecasts"]
+    assert made["prediction"] == pytest.approx(300, rel=0.2)
+
+
 def test_a_wild_label_is_not_echoed_by_later_predictions():
     usual = np.resize([200.0, 200, 200, 200, 260, 320, 100], 130)
     y = np.random.default_rng(0).poisson(usual)

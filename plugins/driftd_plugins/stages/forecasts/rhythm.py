@@ -10,8 +10,8 @@ OUT_OF_ORDER = 64.0
 """A label may come so many steps out of order. Further than that, it is time itself that has gone back."""
 FEWEST_PAST, _MOST_PAST = 32, 2048
 _GAPS, _SETTLED = 9, 32
-_FIRST_LABELS, _WILD = 18, 6.0
-"""Among so many first labels, one that lies so many of the others' ranges beyond them is taken to be a slip."""
+_FIRST_LABELS, _WILD = 18, 10.0
+"""Among so many first labels, one that lies beyond the others by so many times their size is no peak, but a slip."""
 _LONGEST = 200
 """Without times, cycles of up to so many records are found by their autocorrelation."""
 
@@ -90,7 +90,8 @@ class Rhythm(Frame):
             low, high = math.inf, -math.inf
             for other in range(len(labels)):
                 low, high = (low, high) if other == suspect else (min(low, labels[other]), max(high, labels[other]))
-            if max(labels[suspect] - high, low - labels[suspect]) > _WILD * (high - low) > 0:
+            size = max(high, -low, high - low)
+            if high > low and max(labels[suspect] - high, low - labels[suspect]) > _WILD * size:
                 labels[suspect], self.changed = (low + high) / 2, 1.0
 
     @kernel
