@@ -177,16 +177,8 @@ def test_the_total_of_a_product_that_has_stopped_may_be_next_to_nothing(tmp_path
 def test_a_total_leaves_out_the_days_on_which_a_shop_is_closed(tmp_path):
     y = np.random.default_rng(0).poisson(100, 200).tolist()
     records = [{"t": str(day), "y": label} for day, label in zip(DAYS, y, strict=False) if day.weekday() < 5]
-    run = driftd(
-        "forecast",
-        write_lines(tmp_path / "in.jsonl", records),
-        "--time",
-        "t",
-        "--horizon",
-        "1d..7d",
-        "--total",
-        "--csv",
-    )
+    options = ["--time", "t", "--horizon", "1d..7d", "--total", "--csv"]
+    run = driftd("forecast", write_lines(tmp_path / "in.jsonl", records), *options)
     *_, total = csv.DictReader(io.StringIO(run.stdout))
     assert float(total["0.1"]) < 500 < float(total["0.9"]) < 600
     assert float(total["prediction"]) == pytest.approx(500, rel=0.05)

@@ -11,6 +11,7 @@ PRETRAINED, INPUTS = 184, 232
 _CALENDAR, _FEATURES, _PLANS = PRETRAINED, PRETRAINED + 17, PRETRAINED + 37
 _DAY = 86400.0
 _UNGUARDED = 16
+"""So many first labels are always believed. The stage has them learned again if one was a slip."""
 _WILD_RUN = 3
 """So many wild labels in a row are believed."""
 _FAR, _FAR_AT_FIRST = 16.0, 0.5
@@ -59,19 +60,20 @@ class Inputs(Rules):
         if self.labels:
             self.consult(series, self.summary, time, phases)
             expected = self.base_of(0)
-        label, cut = self.tamed(given, expected * self.factor(effect) + self.shift(effect), self.factor(effect))
+        label, cut = self.tamed(given, expected, effect)
         self.lowest = min(self.lowest, label)
         factor, shift = self.factor(effect), self.shift(effect)
-        plain, cut = (label - shift) / factor, max(cut, 0.0) if self.lowest >= 0 else cut
+        cut = max(cut, 0.0) if self.lowest >= 0 else cut
+        plain, plain_cut = (label - shift) / factor, (cut - shift) / factor
         if self.labels:
             self.surprise += (abs(plain - expected) - self.surprise) / 2
             self.misses[0], self.misses[1], self.misses[2] = plain - expected, self.misses[0], self.misses[1]
             if len(known) and self.labels > 3 and not observation.repeated:
                 self.learn_effects(known, cut, expected * factor + shift, self.summary[r.SLOW])
-            self.follow_jump(series, (cut - shift) / factor, phases[0])
+            self.follow_jump(series, plain_cut, phases[0])
             self.judge(series, time, plain, phases)
         self.follow_known(known)
-        self.take_in(series, time, plain, (cut - shift) / factor, phases)
+        self.take_in(series, time, plain, plain_cut, phases)
         self.zeros[0] += ((given == 0) - self.zeros[0]) / min(self.labels, 8.0)
         self.zeros[1] += ((given == 0) - self.zeros[1]) / min(self.labels, 128.0)
         self.whole += ((given % 1 == 0) - self.whole) / min(self.labels, 32.0)
@@ -79,18 +81,17 @@ class Inputs(Rules):
         self.reading, self.last_effect = given, effect
 
     @kernel
-    def tamed(self, label: float, expected: float, factor: float) -> tuple[float, float]:
+    def tamed(self, label: float, plain_expected: float, effect: float) -> tuple[float, float]:
         """The label as the levels take it, and as the cycles and known fields do, which may come to explain it."""
-        believed, error = self.believed, self.errors[0, 1, BASE] * factor
+        believed, factor = self.believed, self.factor(effect)
+        expected, error = plain_expected * factor + self.shift(effect), self.errors[0, 1, BASE] * factor
         low, high = (believed[0], believed[1]) if self.labels else (label, label)
         extent = high - low if self.labels > _UNGUARDED and believed[2] < _WILD_RUN - 1 else 0.0
         cut = min(max(label, low - _FAR * extent), high + _FAR * extent) if extent else label
         is_novel = max(label - high, low - label) > _FAR_AT_FIRST * extent > 0 and not believed[2]
         is_wild = cut != label or (is_novel and abs(label - expected) > _SURPRISE * error)
-        believed[2], self.shaken = (
-            believed[2] + 1 if is_wild else 0.0,
-            _SHAKEN if is_wild else max(self.shaken - 1, 0.0),
-        )
+        believed[2] = believed[2] + 1 if is_wild else 0.0
+        self.shaken = _SHAKEN if is_wild else max(self.shaken - 1, 0.0)
         if cut == label:
             believed[0], believed[1] = min(low, label), max(high, label)
         if not is_wild:
@@ -150,7 +151,8 @@ class Inputs(Rules):
         self.consult(series, summary, due, phases)
         mix = base = self.base_of(band)
         unit = error = (fast[BASE] + slow[BASE]) / 2 if self.labels > 1 else 0.3 * abs(base)
-        tracks, odds = tracks if math.isfinite(tracks) and not self.shaken else mix, 1.0
+        tracks, tracks_now = (math.nan, math.nan) if self.shaken else (tracks, question.tracks_now)
+        tracks, odds = tracks if math.isfinite(tracks) else mix, 1.0
         if contest[0] >= 8 and contest[1] > 0:
             odds = min(contest[2] / contest[1], 10.0)
             share = 1 / (1 + (odds**4) ** 2)
@@ -173,11 +175,7 @@ class Inputs(Rules):
                     x[1 + 2 * RULES + rule] = contrast(slow[rule], slow[BASE])
         own = x[1 + 3 * RULES :]
         own[0], own[1] = squash((tracks - base) * inverse), squash((mix - base) * inverse)
-        own[2] = (
-            squash((tracks - question.tracks_now) * inverse)
-            if math.isfinite(question.tracks_now) and not self.shaken
-            else 0.0
-        )
+        own[2] = squash((tracks - tracks_now) * inverse) if math.isfinite(tracks_now) else 0.0
         own[3], own[4] = contrast(odds, 1.0), contest[0] >= 8
         for lag in range(1, r.RECENT):
             own[4 + lag] = squash((self.recent[lag] - base) * inverse)

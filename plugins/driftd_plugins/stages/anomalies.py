@@ -37,6 +37,7 @@ _STIR, _HABIT_SPAN = 0.3, 1000.0
 _AT_EASE, _PER_STIR = 0.7, 0.13
 """A key's scores are divided by the first, plus the second for each stir. Where much is new, news means less."""
 _RESTLESS = 3.0
+"""A key with a habit of more stirs than this is restless."""
 _STEP, _ALLOWANCE = 0.1, 10
 """Each flag raises the threshold's logarithm by so much, once so many more have come than the rate allows."""
 
@@ -133,7 +134,7 @@ class Anomalies(Stage):
 
     @kernel
     def threshold(self) -> float:
-        """It rises faster for a restless key, which then cannot use up the flags of the calm ones."""
+        """It rises faster for a restless key, which then takes fewer flags from the calm ones."""
         steps = max(self.excess - _ALLOWANCE, 0.0) * max(self.habit / _RESTLESS, 1.0) + min(self.excess, 0.0)
         return float((_USUAL_RATE / self.rate) ** 0.4 * math.exp(_STEP * steps))
 
